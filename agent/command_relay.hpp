@@ -10,13 +10,15 @@
 namespace sublet::agent {
 
 // Stands in for the server's socket in a job's directory, so that qsub and qstat work in any slot,
-// with no network and no secret. The server takes each request for one of the job's user.
+// with no network and no secret. The server takes each request for one of the job's user, or in a
+// sealed cluster for one of the member who has made it.
 class CommandRelay {
  public:
   // Returns false if the host daemon is away.
-  using Forward = std::function<bool(std::uint64_t id, const std::string& request)>;
+  using Forward = std::function<bool(std::uint64_t id, uid_t asker, const std::string& request)>;
 
-  CommandRelay(wire::EventLoop& loop, const os::Path& directory, const pb::Account& account,
+  // Without an account, anyone in the slot may connect.
+  CommandRelay(wire::EventLoop& loop, const os::Path& directory, const pb::Account* sole_account,
                Forward forward);
 
   void answer(const pb::JobCall& reply);
@@ -25,6 +27,7 @@ class CommandRelay {
 
  private:
   struct Command {
+    uid_t asker = 0;
     std::optional<wire::Channel> channel;  // none once the command has gone
     std::optional<Bytes> in_flight;        // its request, which counts until the reply comes
   };

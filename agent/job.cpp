@@ -1,5 +1,6 @@
 #include "agent/job.hpp"
 
+#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -7,6 +8,8 @@
 #include <climits>
 #include <csignal>
 
+#include "agent/household.hpp"
+#include "agent/node.hpp"
 #include "agent/output_sender.hpp"
 #include "agent/site.hpp"
 #include "common/os/machine.hpp"
@@ -58,16 +61,19 @@ Job::Job(wire::EventLoop& loop, const pb::ToAgent& order, const os::Path& spool,
   try {
     if (launch_.has_own_root()) introduce(launch_.account());
     files_.create();
-    commands_.emplace(loop, files_.directory(), launch_.account(),
-                      [this](std::uint64_t id, const std::string& request) {
+    admit(launch_.membership());
+    commands_.emplace(loop, files_.directory(),
+                      launch_.has_membership() ? nullptr : &launch_.account(),
+                      [this](std::uint64_t id, uid_t asker, const std::string& request) {
                         pb::FromAgent message;
                         *message.mutable_job_call()->mutable_run() = state_.run();
                         message.mutable_job_call()->set_id(id);
+                        message.mutable_job_call()->set_uid(asker);
                         message.mutable_job_call()->set_message(request);
                         return send_(message);
                       });
     if (descriptors.empty()) enclosure_ = make_enclosure();
-    start(descriptors);
+    start(loop, descriptors);
   } catch (const std::exception& error) {
     state_.set_start_failure(error.what());
     state_.set_ended(true);
@@ -84,7 +90,7 @@ Job::~Job() {
 }
 
 // Does not wait for the exec: the child may be frozen before it gets there.
-void Job::start(std::span<const os::Fd> entrances) {
+void Job::start(wire::EventLoop& loop, std::span<const os::Fd> entrances) {
   Parallel parallel(launch_, files_.directory(), files_.node_file());
   os::Pipe failure = make_failure_pipe();
   const pid_t agent = ::getpid();
@@ -92,9 +98,13 @@ void Job::start(std::span<const os::Fd> entrances) {
     script_.child = enclosure_ ? enclosure_->fork() : os::fork_into(entrances);
     if (script_.child == 0) {
       // Or a job that is frozen here would keep the slot's sockets open after the agent's death.
+      failure.read = {};
       close_all_but_these(failure.write.get(), parallel.descriptor());
       os::write_all(failure.write.get(), in_cgroups);
-      execute_job(launch_, files_, parallel);
+      if (!launch_.is_node()) execute_job(launch_, files_, parallel);
+      start_services(launch_, files_.directory());
+      failure = {};
+      keep_node();
     }
   } catch (const std::exception& error) {
     if (::getpid() == agent) throw;
@@ -104,12 +114,38 @@ void Job::start(std::span<const os::Fd> entrances) {
   state_.set_session(script_.child);
   state_.set_task_port(parallel.port());
   parallel.close_descriptor();
+  if (launch_.is_node()) {
+    starting_services_.emplace(loop, script_.failure.get(), wire::Watch::For::reading,
+                               [this] { await_services(); });
+  }
+}
+
+// A node's process closes its pipe once the node serves.
+void Job::await_services() {
+  pollfd pipe{.fd = script_.failure.get(), .events = POLLIN};
+  const bool is_closed = ::poll(&pipe, 1, 0) > 0 && (pipe.revents & POLLHUP) != 0;
+  said_ += os::read_all(pipe.fd);
+  if (!is_closed) return;
+  starting_services_.reset();
+  state_.set_serves(said_ == in_cgroups);
+  send_report();
+}
+
+// Waits for it, since the next order may start a job of a new member's.
+void Job::admit(const pb::Membership& membership) {
+  if (membership.version() <= membership_version_) return;
+  const Errand errand = run_as_user([&membership] { settle(membership); });
+  int status = 0;
+  if (::waitpid(errand.child, &status, 0) != errand.child || status != 0)
+    fail("cannot make the members' accounts: {}", os::read_all(errand.failure.get()));
+  membership_version_ = membership.version();
 }
 
 void Job::obey(const pb::ToAgent& order) {
   if (order.has_job_reply() && commands_) commands_->answer(order.job_reply());
   if (order.has_ticket() && !state_.ended()) files_.write_ticket(order.ticket());
   if (order.has_deliver()) deliver();
+  if (order.has_membership()) admit(order.membership());
   if (order.has_last_words()) {
     last_words_ =
         run_as_user([&] { append_to_error_file(launch_.program(), files_, order.last_words()); });
@@ -144,7 +180,8 @@ void Job::reaped(pid_t child, int wait_status, const rusage& usage) {
 
 void Job::on_script_ended(int wait_status, const rusage& usage) {
   ended_at_ = os::uptime();
-  const std::string said = os::read_all(std::exchange(script_, {}).failure.get());
+  starting_services_.reset();
+  const std::string said = said_ + os::read_all(std::exchange(script_, {}).failure.get());
   if (WIFSIGNALED(wait_status)) {
     state_.set_exit_status(exit_status::signalled + WTERMSIG(wait_status));
   } else if (said == in_cgroups) {

@@ -45,7 +45,9 @@ class Job {
     os::Fd failure;
   };
 
-  void start(std::span<const os::Fd> entrances);
+  void start(wire::EventLoop& loop, std::span<const os::Fd> entrances);
+  void await_services();
+  void admit(const pb::Membership& membership);
   void on_script_ended(int wait_status, const rusage& usage);
   Errand run_as_user(const std::function<void()>& errand) const;
   void deliver();
@@ -59,6 +61,9 @@ class Job {
   bool braked_ = false;
   wire::Poller emptying_;
   Errand script_;
+  std::string said_;  // by the script's process, so far
+  std::optional<wire::Watch> starting_services_;
+  std::uint64_t membership_version_ = 0;
   Errand last_words_;
   Errand delivery_;
   std::optional<std::string> delivery_error_;  // once it is over

@@ -25,12 +25,6 @@ void set_limit(__rlimit_resource resource, std::uint64_t value) {
   if (value > 0 && ::setrlimit(resource, &limit) != 0) os::fail_errno("cannot set a limit");
 }
 
-// The files in /proc of a process that may not be traced are the host's root's.
-void offer_to_oom_killer() {
-  if (sole_user()) ::prctl(PR_SET_DUMPABLE, 1);
-  os::try_write_control("/proc/self/oom_score_adj", "1000");
-}
-
 // A tenant's groups are the agent's already, and cannot be changed.
 void become_tenant(const pb::Account& account) {
   if (account.uid() != sole_user())
@@ -143,6 +137,13 @@ void raise_descriptor_limit() {
   ::getrlimit(RLIMIT_NOFILE, &jobs_descriptor_limit);
   const rlimit highest{jobs_descriptor_limit.rlim_max, jobs_descriptor_limit.rlim_max};
   ::setrlimit(RLIMIT_NOFILE, &highest);
+}
+
+// The files in /proc of a process that may not be traced are the host's root's.
+void offer_to_oom_killer() {
+  if (is_confined()) ::prctl(PR_SET_DUMPABLE, 1);
+  os::try_write_control("/proc/self/oom_score_adj", "1000");
+  if (is_confined()) ::prctl(PR_SET_DUMPABLE, 0);
 }
 
 void become(const pb::Account& account) {

@@ -10,6 +10,9 @@ namespace sublet::agent {
 // The agent needs a few descriptors for each job. The jobs get the limit that it was started with.
 void raise_descriptor_limit();
 
+// Makes the calling process, and its children, the first to go if memory runs out.
+void offer_to_oom_killer();
+
 void become(const pb::Account& account);
 
 // Becomes the job. Throws if the script cannot be started.

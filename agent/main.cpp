@@ -21,16 +21,16 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view usage =
-    "usage: sublet-agent [--boot] [--tenant=IDS --namespace=DESCRIPTOR [--unguarded=FOLDER]...]\n"
-    "                    SPOOL [PORT]\n"
+    "usage: sublet-agent [--boot] [--namespace=DESCRIPTOR [--tenant=IDS [--unguarded=FOLDER]...]]\n"
+    "                    [--terminals=GROUP] SPOOL [PORT]\n"
     "Runs jobs inside a slot; sublet-hostd starts it. Scripts are kept in the directory SPOOL.\n"
     "Orders come over the listening socket at descriptor 3, or in a virtual machine over the\n"
-    "serial device PORT. --boot first runs the site's boot scripts; --tenant confines the slot to\n"
-    "one user.\n";
+    "serial device PORT. --boot first runs the site's boot scripts; --namespace confines the slot\n"
+    "to that user namespace, and --tenant to one user in it.\n";
 
 struct Options {
   bool boots = false;
-  bool has_tenant = false;
+
   Confinement confinement;
   std::vector<os::Path> places;
 };
@@ -42,10 +42,11 @@ std::optional<Options> parse_options(std::span<char*> words) {
     if (word == "--boot") {
       options.boots = true;
     } else if (word.starts_with("--tenant=")) {
-      options.has_tenant = true;
       options.confinement.tenant = driver::parse_tenant(value);
     } else if (word.starts_with("--namespace=")) {
       options.confinement.user_namespace = static_cast<int>(parse_signed(value).value_or(-1));
+    } else if (word.starts_with("--terminals=")) {
+      options.confinement.terminals = static_cast<gid_t>(parse_unsigned(value).value_or(0));
     } else if (word.starts_with("--unguarded=")) {
       options.confinement.unguarded.emplace_back(value);
     } else if (word.starts_with('-')) {
@@ -95,10 +96,11 @@ void serve_port(wire::EventLoop& loop, const os::Path& spool, const os::Path& pa
 }
 
 void run(const Options& options) {
-  if (options.has_tenant) confine(options.confinement);
+  const bool has_tenant = options.confinement.tenant.has_value();
+  if (has_tenant || options.confinement.user_namespace >= 0) confine(options.confinement);
   ::umask(022);
-  if (options.boots && options.has_tenant) run_boot_scripts_for_tenant(options.confinement);
-  if (options.boots && !options.has_tenant) driver::run_boot_scripts();
+  if (options.boots && has_tenant) run_boot_scripts_for_tenant(options.confinement);
+  if (options.boots && !has_tenant) driver::run_boot_scripts();
   std::signal(SIGPIPE, SIG_IGN);
   raise_descriptor_limit();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);

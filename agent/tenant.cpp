@@ -25,6 +25,10 @@ namespace {
 constexpr std::array roots_capabilities{CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID,
                                         CAP_KILL,  CAP_SETGID,       CAP_SETUID, CAP_SYS_CHROOT};
 
+// In a sealed cluster the network is the node's own, and packages set capabilities on files.
+constexpr std::array admins_capabilities{CAP_NET_BIND_SERVICE, CAP_NET_RAW, CAP_SETFCAP};
+
+bool confined = false;
 std::optional<uid_t> tenants_uid;
 gid_t tenants_gid = 0;
 
@@ -33,8 +37,9 @@ void check(int result, std::string_view action) {
 }
 
 // Of the programs that are executed from now on.
-void bound_capabilities() {
+void bound_capabilities(bool is_sealed) {
   for (int number = 0; ::prctl(PR_CAPBSET_READ, number) >= 0; ++number) {
+    if (is_sealed && std::ranges::count(admins_capabilities, number) > 0) continue;
     if (std::ranges::count(roots_capabilities, number) == 0)
       check(::prctl(PR_CAPBSET_DROP, number), "give up a capability");
   }
@@ -61,19 +66,29 @@ void make_read_only(const std::vector<os::Path>& folders) {
 
 void confine(const Confinement& confinement) {
   if (::getpid() != 1) fail("only a container's init can have a tenant");
+  // sshd gives a terminal to its user, which it can only if the terminal's group is one of its own.
+  if (confinement.terminals != 0) {
+    const std::string options =
+        fmt::format("gid={},mode=620,ptmxmode=666,max=1024", confinement.terminals);
+    check(
+        ::mount(nullptr, "/dev/pts", nullptr, MS_REMOUNT | MS_NOSUID | MS_NOEXEC, options.c_str()),
+        "hand over the terminals");
+  }
   const os::Fd user_namespace(confinement.user_namespace);
-  const std::vector<gid_t>& groups = confinement.tenant.groups;
-  // Nobody can change them in there.
+  const std::vector<gid_t> groups = confinement.tenant.value_or(driver::Tenant()).groups;
+  // Nobody can change a tenant's in there.
   check(::setgroups(groups.size(), groups.data()), "take the tenant's groups");
   check(::setns(user_namespace.get(), CLONE_NEWUSER), "enter the tenant's user namespace");
   check(::setresgid(0, 0, 0), "take the namespace's root group");
   check(::setresuid(0, 0, 0), "become the namespace's root");
-  bound_capabilities();
+  bound_capabilities(!confinement.tenant);
   after_changing_user();
   if (!confinement.unguarded.empty())
     check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "disarm setuid programs");
-  tenants_uid = confinement.tenant.uid;
-  tenants_gid = confinement.tenant.gid;
+  confined = true;
+  if (!confinement.tenant) return;
+  tenants_uid = confinement.tenant->uid;
+  tenants_gid = confinement.tenant->gid;
 }
 
 void run_boot_scripts_for_tenant(const Confinement& confinement) {
@@ -110,6 +125,8 @@ void make_files_as_tenant(const std::function<void()>& action) {
   ::setfsgid(0);
   after_changing_user();
 }
+
+bool is_confined() { return confined; }
 
 std::optional<uid_t> sole_user() { return tenants_uid; }
 

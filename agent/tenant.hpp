@@ -1,5 +1,5 @@
-// The agent of a container whose root its one user may have made. That user is taken to become root
-// in it, and so must find nothing to gain from the agent.
+// The agent of a container whose root its one user may have made, or that is a sealed cluster's.
+// That user is taken to become root in it, and so must find nothing to gain from the agent.
 #pragma once
 
 #include "common/driver/slot_driver.hpp"
@@ -7,8 +7,9 @@
 namespace sublet::agent {
 
 struct Confinement {
-  driver::Tenant tenant;
-  int user_namespace = -1;  // an inherited descriptor
+  std::optional<driver::Tenant> tenant;  // none in a sealed cluster, whose accounts are its own
+  int user_namespace = -1;               // an inherited descriptor
+  gid_t terminals = 0;                   // if set, the host's number for the namespace's group tty
   // The shared folders in which the namespace's root could leave files of its own. If there are
   // any, boot scripts cannot write to them, and jobs cannot become root.
   std::vector<os::Path> unguarded;
@@ -24,7 +25,8 @@ void run_boot_scripts_for_tenant(const Confinement& confinement);
 // namespace's root can make nothing in a shared folder.
 void make_files_as_tenant(const std::function<void()>& action);
 
-// Nothing unless confine() was called.
+bool is_confined();
+// Nothing unless confine() was given a tenant.
 std::optional<uid_t> sole_user();
 
 }  // namespace sublet::agent

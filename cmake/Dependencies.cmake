@@ -12,6 +12,7 @@ pkg_check_modules(LIBARCHIVE REQUIRED IMPORTED_TARGET libarchive)
 pkg_check_modules(LIBVIRT REQUIRED IMPORTED_TARGET libvirt)
 pkg_check_modules(LXC REQUIRED IMPORTED_TARGET lxc)
 pkg_check_modules(MUNGE REQUIRED IMPORTED_TARGET munge)
+pkg_check_modules(NETLINK REQUIRED IMPORTED_TARGET libnl-3.0)
 pkg_check_modules(PAM REQUIRED IMPORTED_TARGET pam)
 pkg_check_modules(TOML REQUIRED IMPORTED_TARGET tomlplusplus)
 

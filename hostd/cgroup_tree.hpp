@@ -15,6 +15,8 @@ namespace sublet::hostd {
 //   sublet-TAG/slot-NAME       a slot's own processes; an agent must answer while guests starve
 //   sublet-TAG/own-J.A         the same for a job's own slot
 //   sublet-TAG/run-J.A         a job
+//   sublet-TAG/run-J.A/...     if that is a cluster's node: its own processes, and members' jobs
+//   sublet-TAG/network-N       the programs of a network's gateway
 //   sublet-TAG-guests/...      the same for guests' jobs and virtual machines, at idle priority
 //
 // The guests' group is a sibling, because a weight counts only among siblings: this way guests
@@ -42,6 +44,8 @@ class CgroupTree {
   os::Cgroup for_slot(const SlotConfig& slot) const;
   os::Cgroup for_own_slot(const SlotConfig& pool, std::string_view run) const;
   os::Cgroup for_run(RunId run, bool guest) const;
+  // The parent of each network's.
+  const os::Cgroup& for_networks() const { return main_; }
 
   // While any such token lives, guests have a normal share of the CPUs. A starved process takes
   // seconds to stop or die, so this is for whoever waits for that.

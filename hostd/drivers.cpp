@@ -16,11 +16,11 @@ driver::SlotSpec spec_for(const HostConfig& host, const SlotConfig& slot, const 
           .shared_folders = slot.shared_folders(),
           .files = slot.root.empty() ? none : slot.files,
           .boot_scripts = slot.root.empty() ? none : slot.boot_scripts,
+          .network = slot.network,
           .cpus = host.cpus,
           .memory = host.memory,
           .saves_memory = slot.preempt == PreemptMode::save,
-          .libvirt_uri = slot.libvirt_uri,
-          .network = slot.network};
+          .libvirt_uri = slot.libvirt_uri};
 }
 
 std::unique_ptr<driver::SlotDriver> make_driver(wire::EventLoop& loop, DriverKind kind,

@@ -50,6 +50,11 @@ Host::Host(wire::EventLoop& loop, const os::ClusterDir& dir, HostConfig config,
           }),
       duties_(loop, dir.host_state(), config_, [this] { on_gauges_change(); }),
       images_(loop, dir.host_state() / "images", config_.image_cache_size, [this] { tend_soon(); }),
+      networks_(loop,
+                {dir.host_state() / "networks", cgroups_.for_networks(), config_.clusters,
+                 config_.name, incarnation_.tag},
+                [this] { tend_soon(); }),
+      consoles_(loop, [this] { announce(); }),
       arbiter_(config_.sharing, config_.cpus, config_.memory, policies_of(config_),
                {.footprint = [this](RunId run) { return runs_.at(run)->footprint(); },
                 .progress = [this](RunId run) { return runs_.at(run)->walltime(); },
@@ -83,8 +88,11 @@ void Host::add_slot(const SlotConfig& config) {
 
 std::unique_ptr<driver::SlotDriver> Host::driver_for(const SlotConfig& config,
                                                      driver::SlotSpec spec) const {
-  cards_.add_to(spec, config);
-  duties_.add_to(spec);
+  // A cluster's node has neither cards nor scratch space.
+  if (!spec.network.is_private()) {
+    cards_.add_to(spec, config);
+    duties_.add_to(spec);
+  }
   return make_driver(loop_, config.driver, std::move(spec));
 }
 
@@ -186,6 +194,7 @@ pb::FromHost Host::snapshot() {
   }
   cards_.add_to(*message.mutable_description());
   duties_.add_to(*message.mutable_description());
+  add_fabric(*message.mutable_description());
   return message;
 }
 
@@ -199,6 +208,8 @@ pb::FromHost Host::take_news() {
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     pb::SlotReport report = report_slot(*slots_[index], load, index);
     if (slots_[index]->config().bootable) bootable_->add_to(report);
+    if (report.state().starts_with(name_of(SlotState::running)) && holds_cluster(report.name()))
+      report.set_state(std::string(name_of(SlotState::running_cluster)));
     if (const std::string bytes = report.SerializeAsString();
         std::exchange(reported_slots_[index], bytes) != bytes)
       *news.add_slots() = std::move(report);
@@ -232,6 +243,7 @@ std::vector<Host::UserRun> Host::runs_of(const std::string& user) const {
   for (const auto& [id, run] : runs_) {
     const Report report = run->report();
     if (run->order().user() != user || !report.ran() || run->is_ending()) continue;
+    if (run->order().has_node() || run->order().has_within()) continue;
     found.push_back(
         {run->order().program().job_id(), run->cgroup(), report.phase() == Report::STOPPED});
   }

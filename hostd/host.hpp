@@ -2,6 +2,8 @@
 
 #include "common/os/cluster_dir.hpp"
 #include "hostd/cgroup_tree.hpp"
+#include "hostd/clusters/consoles.hpp"
+#include "hostd/clusters/networks.hpp"
 #include "hostd/images/bootable_slot.hpp"
 #include "hostd/images/own_slot.hpp"
 #include "hostd/limits/topology.hpp"
@@ -59,6 +61,9 @@ class Host {
   void set_enabled(Slot& slot, bool enabled);
   bool has_own_slots(const Slot& pool) const;
 
+  // For a console, a network or a volume. Throws if it cannot be carried out.
+  PendingCommand begin_cluster_call(const pb::ToHost::Call& call);
+
  private:
   void add_slot(const SlotConfig& config);
   std::unique_ptr<driver::SlotDriver> driver_for(const SlotConfig& config,
@@ -75,7 +80,9 @@ class Host {
   // Returns the runs that live.
   std::set<RunId> recover();
   void start_run(const pb::Start& order);
-  Run& add_run(Journal::Entry entry);
+  Run& add_run(Journal::Entry entry, bool is_recovered = false);
+  Run::Events events_for_claimant(RunId id, const pb::Start& order);
+  void note_change(RunId id);
   std::unique_ptr<JobControl> make_control(Slot& slot, const pb::Start& order);
   void refuse(const pb::Start& order, pb::RunReport::Outcome outcome, const std::string& why);
 
@@ -89,6 +96,20 @@ class Host {
   void tend_soon();
   void tend_bootable_slot();
   void tend_own_slot(RunId id);
+
+  // In host_clusters.cpp.
+  os::Path volume_store() const;
+  void add_fabric(pb::HostDescription& description);
+  // Null if it is gone.
+  Run* node_of(const pb::Start& member) const;
+  std::vector<Run*> members_in(RunId node) const;
+  std::string objection_to_member(const pb::Start& order) const;
+  Run::Events events_for_member(RunId id);
+  void end_members(RunId node, const pb::RunRecord::Ending& ending, Milliseconds kill_after);
+  void tend_members(Run& node);
+  // If not, the node is told what it waits for, or fails.
+  bool is_on_its_network(Run& node);
+  bool holds_cluster(const std::string& slot) const;
 
   pb::Gauges gauges() const;
   void on_gauges_change();
@@ -116,6 +137,9 @@ class Host {
   HostCards cards_;
   HostDuties duties_;
   ImageCache images_;
+  Networks networks_;
+  Consoles consoles_;
+  std::string volume_store_id_;
   Arbiter arbiter_;
   std::vector<std::unique_ptr<Slot>> slots_;  // in the configuration's order, as in the arbiter
   std::optional<BootableSlot> bootable_;

@@ -5,6 +5,7 @@
 #include "common/model/text.hpp"
 #include "common/os/log.hpp"
 #include "common/wire/convert.hpp"
+#include "hostd/clusters/node_spec.hpp"
 #include "hostd/drivers.hpp"
 #include "hostd/host.hpp"
 
@@ -15,14 +16,6 @@ namespace {
 constexpr std::size_t most_boots_kept = 100;
 
 os::Path pool_directory(const os::ClusterDir& dir) { return dir.host_state() / "pool"; }
-
-std::optional<RunId> parse_run(std::string_view name) {
-  const std::vector<std::string_view> parts = split(name, '.');
-  const auto job = parts.size() == 2 ? parse_unsigned(parts[0]) : std::nullopt;
-  const auto attempt = job ? parse_unsigned(parts[1]) : std::nullopt;
-  if (!attempt) return std::nullopt;
-  return RunId{*job, static_cast<std::uint32_t>(*attempt)};
-}
 
 void say_what_it_awaits(Run& run, const std::string& progress) {
   run.await_slot(
@@ -58,10 +51,15 @@ void Host::assign(const pb::Assignment& assignment) {
 }
 
 std::string Host::objection_to(const pb::Start& order) {
+  if (order.has_within()) return objection_to_member(order);
   const Slot& slot = slot_named(order.slot());
   const SlotConfig& config = slot.config();
   if (order.image().untrusted() && !(order.own_slot() && slot.driver().capabilities().confines))
     fail("slot {} cannot confine the image {}, a user's own", config.name, order.image().name());
+  // It may have been a whole disk when its cluster was made.
+  if (order.has_node() && order.image().untrusted() && order.image().machine().empty() &&
+      order.node().first_id() == 0)
+    fail("the image {} is a user's own, and the cluster is not sealed", order.image().name());
   if (own_slots_.contains(wire::to_model(order.run()))) return "its former slot is being removed";
   if (order.own_slot())
     return config.pool == Pool::none ? fmt::format("slot {} has no pool", config.name) : "";
@@ -76,6 +74,8 @@ Slot& Host::add_own_slot(RunId run, const SlotConfig& pool, const pb::Start& ord
   OwnSlot::Plan plan{pool, spec_for(config_, pool, dir_, cgroups_.for_own_slot(pool, name)),
                      std::bind_front(&Host::driver_for, this)};
   plan.spec.directory = pool_directory(dir_) / name;
+  if (order.has_node())
+    make_node(plan.spec, order, networks_.site_of(order.node().network().serial()), volume_store());
   const Slot::Events events =
       events_for([this, run]() -> Slot& { return own_slots_.at(run).slot(); });
   return own_slots_.try_emplace(run, loop_, boot_services(), std::move(plan), order, events)
@@ -85,7 +85,7 @@ Slot& Host::add_own_slot(RunId run, const SlotConfig& pool, const pb::Start& ord
 void Host::sweep_own_slots() {
   std::error_code missing;
   for (const auto& entry : std::filesystem::directory_iterator(pool_directory(dir_), missing)) {
-    const auto run = parse_run(entry.path().filename().native());
+    const auto run = parse_run_id(entry.path().filename().native());
     if (!run || own_slots_.contains(*run)) continue;
     log::info("removing the slot that run {} has left", to_string(*run));
     add_own_slot(*run, OwnSlot::pool_on_record(entry.path()), {}).restart("");
@@ -143,13 +143,21 @@ void Host::tend_own_slot(RunId id) {
     return;
   }
   Run& run = *found->second;
-  if (own.finish_removal()) return run.on_slot_removed();
+  const bool is_node = run.order().has_node();
+  if (is_node) tend_members(run);
+  if ((!is_node || members_in(id).empty()) && own.finish_removal()) {
+    if (!is_node) return run.on_slot_removed();
+    return networks_.leave(id, run.order().node().network().serial(),
+                           [&run] { run.on_slot_removed(); });
+  }
   if (!run.awaits_slot() || run.account() == nullptr) return;
+  if (is_node && !is_on_its_network(run)) return;
   own.advance(run.order(), *run.account());
   if (const std::string& failure = own.boot().failure(); !failure.empty()) {
-    // The server counts an image's failures. Without an image, only the job's attempts are counted.
+    // The server counts an image's failures. The job's attempts are counted where there is no
+    // image, or the cause may be a cluster's own.
     const std::string why = fmt::format("in slot {}, {}", own.pool(), failure);
-    run.order().has_image() ? run.abandon(why) : run.fail_to_start(why);
+    run.order().has_image() && !is_node ? run.abandon(why) : run.fail_to_start(why);
   } else if (own.slot().power() == Slot::Power::up) {
     run.on_slot_ready();
   } else {

@@ -30,7 +30,8 @@ void Host::start_run(const pb::Start& order) {
   try {
     if (const std::string why = objection_to(order); !why.empty())
       return refuse(order, Report::REFUSED, why);
-    if (const auto in_the_way = arbiter_.request(claim_for(order))) {
+    if (const auto in_the_way =
+            order.has_within() ? std::nullopt : arbiter_.request(claim_for(order))) {
       return refuse(order, Report::REFUSED,
                     fmt::format("slot {} {}", order.slot(), describe(*in_the_way)));
     }
@@ -51,22 +52,19 @@ void Host::refuse(const pb::Start& order, Report::Outcome outcome, const std::st
   report.set_phase(Report::ENDED);
   report.set_outcome(outcome);
   report.set_reason(why);
+  note_change(id);
+}
+
+void Host::note_change(RunId id) {
   changed_runs_.insert(id);
   announce();
 }
 
-Run& Host::add_run(Journal::Entry entry) {
-  const RunId id = wire::to_model(entry.order.run());
-  Slot& named = slot_named(entry.order.slot());
-  const bool has_own_slot = entry.order.own_slot();
-  const bool awaits_slot =
-      (has_own_slot || named.config().bootable) && !entry.record.report().ran();
-  Slot& slot = has_own_slot ? add_own_slot(id, named.config(), entry.order) : named;
-  auto control = make_control(slot, entry.order);
+Run::Events Host::events_for_claimant(RunId id, const pb::Start& order) {
   Run::Events events{.on_change =
-                         [this, id] {
-                           changed_runs_.insert(id);
-                           announce();
+                         [this, id, is_node = order.has_node()] {
+                           note_change(id);
+                           if (is_node) tend_soon();
                          },
                      .on_ready =
                          [this, id] {
@@ -97,11 +95,25 @@ Run& Host::add_run(Journal::Entry entry) {
                          },
                      .on_account = [this] { tend_soon(); },
                      .on_ended = [this, id] { on_run_ended(id); }};
-  if (has_own_slot) events.on_done_with_slot = [this, id] { own_slots_.at(id).remove(); };
+  if (order.own_slot()) events.on_done_with_slot = [this, id] { own_slots_.at(id).remove(); };
+  if (order.has_node()) events.on_ending = std::bind_front(&Host::end_members, this, id);
+  return events;
+}
+
+Run& Host::add_run(Journal::Entry entry, bool is_recovered) {
+  const pb::Start& order = entry.order;
+  const RunId id = wire::to_model(order.run());
+  Slot* slot = order.has_within() ? &node_of(order)->slot() : &slot_named(order.slot());
+  const bool awaits_slot = !order.has_within() && (order.own_slot() || slot->config().bootable) &&
+                           !entry.record.report().ran();
+  if (order.own_slot()) slot = &add_own_slot(id, slot->config(), order);
+  if (order.has_node()) networks_.join(id, order.node().network(), is_recovered);
+  auto control = make_control(*slot, order);
+  Run::Events events = order.has_within() ? events_for_member(id) : events_for_claimant(id, order);
   if (!usage_check_.pending()) usage_check_.start(1s, [this] { check_usage(1); });
   auto run = std::make_unique<Run>(Run::Services{loop_, journal_, lease_, directory_, tickets_,
                                                  cards_, duties_, config_.limits, config_.memory},
-                                   std::move(entry), slot, std::move(control), std::move(events));
+                                   std::move(entry), *slot, std::move(control), std::move(events));
   if (awaits_slot) {
     run->await_slot("");
     tend_soon();
@@ -111,9 +123,10 @@ Run& Host::add_run(Journal::Entry entry) {
 
 std::unique_ptr<JobControl> Host::make_control(Slot& slot, const pb::Start& order) {
   const RunId id = wire::to_model(order.run());
-  if (!slot.driver().capabilities().shares_kernel)
-    return std::make_unique<MachineControl>(loop_, cgroups_, slot, id);
-  if (!cgroups_.usable()) return std::make_unique<AgentControl>(slot, id);
+  const bool is_machine = !slot.driver().capabilities().shares_kernel;
+  if (is_machine && !order.has_within())
+    return std::make_unique<MachineControl>(loop_, cgroups_, slot, id, order.has_node());
+  if (is_machine || !cgroups_.usable()) return std::make_unique<AgentControl>(slot, id);
   const bool is_guest = slot.config().priority == Priority::low && !order.demand().admin();
   return std::make_unique<CgroupControl>(loop_, cgroups_, topology_, order, is_guest);
 }
@@ -148,6 +161,11 @@ void Host::obey(const pb::ToHost& order) {
       return answer_job(order.job_reply());
     case pb::ToHost::kAssignment:
       return assign(order.assignment());
+    case pb::ToHost::kNetwork:
+      return networks_.update(order.network());
+    case pb::ToHost::kMembers:
+      return with_run(order.members().run(),
+                      [&](Run& run) { run.set_membership(order.members().membership()); });
     case pb::ToHost::kImagePiece:
       return images_.on_piece(order.image_piece());
     default:

@@ -32,10 +32,14 @@ void Host::start() {
 
 std::set<RunId> Host::recover() {
   std::set<RunId> live;
-  for (Journal::Entry& entry : journal_.load()) {
+  std::vector<Journal::Entry> entries = journal_.load();
+  // Nodes before the jobs in them.
+  std::ranges::partition(entries, [](auto& entry) { return !entry.order.has_within(); });
+  for (Journal::Entry& entry : entries) {
     const RunId id = wire::to_model(entry.order.run());
     Report& report = *entry.record.mutable_report();
     const bool has_place =
+        (!entry.order.has_within() || node_of(entry.order) != nullptr) &&
         std::ranges::count(config_.slots, entry.order.slot(), &SlotConfig::name) > 0 &&
         std::ranges::all_of(report.cpus(), [&](auto cpu) { return cpu < config_.cpus; }) &&
         std::ranges::all_of(report.cards(),
@@ -55,10 +59,12 @@ std::set<RunId> Host::recover() {
     log::info("recovering run {}", to_string(id));
     ClaimRequest claim = claim_for(entry.order);
     claim.provisional = !report.ran();
-    arbiter_.restore(claim, phase_of(report), wire::cpus_of(report));
-    arbiter_.restore_cards(id, {report.cards().begin(), report.cards().end()},
-                           report.cards_parked());
-    Run& run = add_run(std::move(entry));
+    if (!entry.order.has_within()) {
+      arbiter_.restore(claim, phase_of(report), wire::cpus_of(report));
+      arbiter_.restore_cards(id, {report.cards().begin(), report.cards().end()},
+                             report.cards_parked());
+    }
+    Run& run = add_run(std::move(entry), true);
     // Nothing is lost by booting a job's own slot anew, until the job has been launched in it.
     if (claim.own_slot) claim.provisional ? run.slot().restart("") : run.slot().start();
     run.recover();
@@ -66,6 +72,7 @@ std::set<RunId> Host::recover() {
   }
   tickets_.destroy_all_but(live);
   sweep_own_slots();
+  networks_.sweep();
   return live;
 }
 
@@ -83,7 +90,7 @@ void Host::tear_down(driver::Done done) {
         for (Slot* slot : all_slots()) slot->restart("the cluster was stopped");
         const auto is_gone = [this, awake = cgroups_.wake_guests()] {
           const auto is_off = [](const auto& slot) { return slot->power() == Slot::Power::off; };
-          return runs_.empty() && own_slots_.empty() && duties_.is_idle() &&
+          return runs_.empty() && own_slots_.empty() && networks_.empty() && duties_.is_idle() &&
                  std::ranges::all_of(slots_, is_off) && cgroups_.remove();
         };
         winding_down_.await(is_gone, 60s, [this, done](bool gone) {

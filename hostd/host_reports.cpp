@@ -8,9 +8,6 @@
 namespace sublet::hostd {
 namespace {
 
-// Spent only where the addresses are new, and the name service is slow.
-constexpr Milliseconds patience_with_names{1000};
-
 pb::SlotDescription describe_slot(const SlotConfig& config, const SlotAddress& address) {
   pb::SlotDescription slot;
   slot.set_name(config.name);

@@ -52,18 +52,26 @@ Texts addresses_of(const std::string& name) {
   return found;
 }
 
-// Those of one interface, or of all. The kernel lists IPv4 first.
-Texts own_addresses(std::string_view interface = "") {
-  Texts found;
+// Each interface that is up with each of its addresses. The kernel lists IPv4 first.
+std::vector<std::pair<std::string, std::string>> interface_addresses() {
+  std::vector<std::pair<std::string, std::string>> found;
   ifaddrs* list = nullptr;
   if (::getifaddrs(&list) != 0) os::fail_errno("cannot list the network interfaces");
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_UP) == 0) continue;
     if (entry->ifa_addr->sa_family != AF_INET && entry->ifa_addr->sa_family != AF_INET6) continue;
-    if (interface.empty() || interface == entry->ifa_name)
-      found.push_back(text_of(entry->ifa_addr));
+    found.emplace_back(entry->ifa_name, text_of(entry->ifa_addr));
   }
   ::freeifaddrs(list);
+  return found;
+}
+
+// Those of one interface, or of all.
+Texts own_addresses(std::string_view interface = "") {
+  Texts found;
+  for (const auto& [name, address] : interface_addresses()) {
+    if (interface.empty() || interface == name) found.push_back(address);
+  }
   return found;
 }
 
@@ -260,6 +268,17 @@ std::vector<SlotAddress> slot_addresses(const HostConfig& config, const os::Clus
       addresses[index].name = is_virtual_machine(slot.driver) ? slot.name : os::host_name();
   }
   return addresses;
+}
+
+HostAddress host_address(const HostConfig& config, const os::ClusterDir& dir,
+                         Milliseconds patience) {
+  HostConfig bare = config;
+  bare.slots = {SlotConfig()};
+  const std::string ip = slot_addresses(bare, dir, patience).front().ip;
+  for (const auto& [interface, own] : interface_addresses()) {
+    if (own == ip) return {ip, interface};
+  }
+  return {};
 }
 
 }  // namespace sublet::hostd

@@ -129,7 +129,7 @@ void ServerLink::obey(const pb::ToHost& order) {
 PendingCommand ServerLink::begin(const pb::ToHost::Call& call) {
   if (call.has_command()) return begin_command(host_, call.command());
   if (call.has_host_command()) return extension_.begin_command(call.host_command());
-  if (!call.has_output()) fail("this host daemon is too old for that command");
+  if (!call.has_output()) return host_.begin_cluster_call(call);
   const auto result = std::make_shared<std::optional<delivery::Written>>();
   output_.write(call.output(), [this, result](const delivery::Written& written) {
     *result = written;

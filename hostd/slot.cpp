@@ -159,6 +159,7 @@ void Slot::begin_boot() {
 
 void Slot::on_contact(driver::Contact contact) {
   if (!contact.running) return fail_boot("it ended before its agent answered");
+  if (!driver_->capabilities().has_agent) return on_agentless_contact();
   const auto on_bytes = [this](const std::string& bytes) { on_message(bytes); };
   const auto on_close = [this] {
     drop_link();
@@ -175,6 +176,13 @@ void Slot::on_contact(driver::Contact contact) {
     if (pace_ == Pace::frozen) set_power(Power::up);  // it cannot answer until it resumes
   }
   await_agent();
+}
+
+// Nothing more can be known of such a machine than that it runs.
+void Slot::on_agentless_contact() {
+  deadline_.cancel();
+  if (!booted_by_us_) set_pace(pace_, [](const std::string&) {});
+  set_power(Power::up);
 }
 
 // A serial line loses what is sent before the guest listens, so there the greeting is repeated.

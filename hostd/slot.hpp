@@ -83,6 +83,7 @@ class Slot {
   void boot_if_due();
   void begin_boot();
   void on_contact(driver::Contact contact);
+  void on_agentless_contact();
   void greet();
   void on_message(const std::string& bytes);
   void on_snapshot(const pb::FromAgent::Snapshot& snapshot);

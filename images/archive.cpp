@@ -31,12 +31,13 @@ Contents run_helper(const os::Path& file, const Limits& limits, std::vector<std:
   if (result.exit_code == 1) fail("{}", printable(trim(result.errors.head)));
   if (!result.failure.empty()) fail("sublet-unpack, which reads images, {}", result.failure);
   const auto lines = split(result.output.head, '\n');
-  if (lines.size() < 5) fail("sublet-unpack, which reads images, gave no answer");
+  if (lines.size() < 6) fail("sublet-unpack, which reads images, gave no answer");
   return {.unpacked_size = parse_unsigned(lines[0]).value_or(limits.unpacked_size),
           .entries = parse_unsigned(lines[1]).value_or(limits.entries),
           .system = printable(lines[2]),
           .has_shell = lines[3] == "true",
-          .architecture = printable(lines[4])};
+          .architecture = printable(lines[4]),
+          .machine = machine_in(lines[5])};
 }
 
 bool is_out_of_others_reach(const os::Path& directory) {

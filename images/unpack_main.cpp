@@ -44,7 +44,7 @@ void confine(bool writes) {
                                  "munmap", "mremap", "madvise", "futex", "exit_group"};
   if (writes) {
     calls.insert(calls.end(), {"openat", "mkdirat", "symlinkat", "linkat", "fchownat", "fchmodat",
-                               "fsetxattr", "utimensat"});
+                               "fsetxattr", "utimensat", "lseek", "ftruncate"});
   } else if (::geteuid() == 0) {
     // EINVAL and EPERM: a user namespace, whose root is no more than its maker.
     const bool became =
@@ -77,9 +77,9 @@ Contents run(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) try {
   const auto contents = sublet::images::run({argv + 1, argv + argc});
-  const std::string answer =
-      fmt::format("{}\n{}\n{}\n{}\n{}\n", contents.unpacked_size, contents.entries, contents.system,
-                  contents.has_shell, contents.architecture);
+  const std::string answer = fmt::format(
+      "{}\n{}\n{}\n{}\n{}\n{}\n", contents.unpacked_size, contents.entries, contents.system,
+      contents.has_shell, contents.architecture, sublet::join(contents.machine, " "));
   return sublet::os::write_all(STDOUT_FILENO, answer) ? 0 : 1;
 } catch (const std::bad_alloc&) {
   std::fputs("the image's list of files takes too much memory\n", stderr);

@@ -11,7 +11,10 @@
 #include <memory>
 
 #include "common/driver/host_mounts.hpp"
+#include "common/network/links.hpp"
+#include "common/network/namespaces.hpp"
 #include "common/os/process.hpp"
+#include "lxc/id_map.hpp"
 #include "lxc/own_root.hpp"
 #include "lxc/settings.hpp"
 
@@ -48,6 +51,16 @@ void leave_host_mounts() {
   }
 }
 
+// The container inherits it, and it goes with the container's last process.
+void enter_network(const driver::GuestNetwork& place, const UserNamespace* ids) {
+  if ((ids == nullptr ? ::unshare(CLONE_NEWNET) : ::setns(ids->network(), CLONE_NEWNET)) != 0)
+    os::fail_errno("cannot make a network namespace");
+  network::plug_in(os::open_file("/proc/self/ns/net", O_RDONLY), place);
+  const gid_t first = ids == nullptr ? 0 : ids->root_group();
+  network::tune("ipv4/ping_group_range",
+                fmt::format("{} {}", first, ids == nullptr ? INT32_MAX : first + mapped_ids - 1));
+}
+
 void log_errors_to_stderr(const ContainerSpec& spec) {
   lxc_log log{.name = spec.name.c_str(),
               .lxcpath = spec.state.c_str(),
@@ -69,6 +82,8 @@ void run_container(const ContainerSpec& spec) try {
   if (!container) fail("liblxc cannot make the container {}", spec.name);
   std::optional<UserNamespace> ids;
   if (spec.tenant) ids.emplace(*spec.tenant);
+  if (spec.sealed_ids != 0) ids.emplace(spec.sealed_ids);
+  if (spec.network.is_private()) enter_network(spec.network, ids ? &*ids : nullptr);
   Settings settings = prepare_settings(spec, ids ? &*ids : nullptr);
   for (const auto& [key, value] : settings.keys) {
     if (!container->set_config_item(container.get(), key, value.c_str()))

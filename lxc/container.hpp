@@ -20,6 +20,10 @@ struct ContainerSpec {
   std::vector<os::Path> driver_libraries;
   std::vector<os::Path> boot_scripts;
   std::optional<driver::Tenant> tenant;
+  // Of a cluster's node.
+  driver::GuestNetwork network;
+  uid_t sealed_ids = 0;
+  os::Path volume;
 };
 
 // Runs the agent as a container's init, beneath this process's cgroup and with its descriptors, and

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/model/sealed.hpp"
 #include "common/model/text.hpp"
 
 namespace sublet::lxc {
@@ -27,7 +28,7 @@ std::string extent(std::uint32_t inside, std::uint32_t outside, std::uint32_t co
 void IdsInUse::add(std::uint64_t first, std::uint64_t count) {
   if (first < end_of_blocks && count > 0)
     ranges_.emplace_back(first, first + std::min<std::uint64_t>(count, end_of_blocks));
-  if (!ranges_.empty() && ranges_.back().second <= first_block_id) ranges_.pop_back();
+  if (!ranges_.empty() && ranges_.back().second <= sealed_ids.first) ranges_.pop_back();
 }
 
 void IdsInUse::add_accounts(std::string_view text) {
@@ -47,13 +48,16 @@ void IdsInUse::add_subordinates(std::string_view text) {
   }
 }
 
+bool IdsInUse::is_free(std::uint32_t block) const {
+  return std::ranges::none_of(ranges_, [block](const auto& range) {
+    return range.first < block + block_size && range.second > block;
+  });
+}
+
 std::vector<std::uint32_t> IdsInUse::free_blocks() const {
   std::vector<std::uint32_t> blocks;
   for (std::uint32_t block = first_block_id; block < end_of_blocks; block += block_size) {
-    const auto overlaps = [block](const auto& range) {
-      return range.first < block + block_size && range.second > block;
-    };
-    if (std::ranges::none_of(ranges_, overlaps)) blocks.push_back(block);
+    if (is_free(block)) blocks.push_back(block);
   }
   return blocks;
 }

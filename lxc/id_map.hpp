@@ -24,7 +24,8 @@ class IdsInUse {
   void add_accounts(std::string_view text);
   void add_subordinates(std::string_view text);
 
-  // The first id of each block that has none of them.
+  bool is_free(std::uint32_t block) const;
+  // The first id of each block for tenants that has none of them.
   std::vector<std::uint32_t> free_blocks() const;
 
  private:

@@ -67,6 +67,10 @@ std::vector<std::string> LxcDriver::prepare() {
   }
   if (spec().tenant) command.push_back("--tenant=" + driver::to_argument(*spec().tenant));
   if (spec().tenant && !spec().boot_scripts.empty()) limit_boot_scripts(spec());
+  if (spec().network.is_private())
+    command.push_back("--network=" + driver::to_argument(spec().network));
+  if (spec().sealed_ids != 0) command.push_back(fmt::format("--sealed={}", spec().sealed_ids));
+  if (!spec().volume.empty()) command.push_back("--volume=" + spec().volume.string());
   for (const os::Path& device : spec().devices) command.push_back("--device=" + device.string());
   for (const os::Path& library : spec().driver_libraries)
     command.push_back("--library=" + library.string());

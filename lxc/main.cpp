@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "common/driver/tenancy.hpp"
+#include "common/model/text.hpp"
 #include "lxc/container.hpp"
 
 int main(int argc, char** argv) try {
@@ -12,6 +13,7 @@ int main(int argc, char** argv) try {
         "usage: sublet-lxc NAME STATE_DIRECTORY [ROOT [SHARED_FOLDER...] [-- FILE...]]\n"
         "                  [--device=NODE]... [--library=FILE]... [--boot=SCRIPT]... "
         "[--tenant=IDS]\n"
+        "                  [--network=SETTINGS [--sealed=FIRST_ID [--volume=FOLDER]]]\n"
         "       sublet-lxc --probe DIRECTORY\n"
         "Runs a slot's container, or tries whether an image there could be given to a tenant;\n"
         "sublet-hostd starts it.\n");
@@ -35,6 +37,13 @@ int main(int argc, char** argv) try {
       spec.boot_scripts.emplace_back(word.substr(word.find('=') + 1));
     } else if (word.starts_with("--tenant=")) {
       spec.tenant = sublet::driver::parse_tenant(word.substr(word.find('=') + 1));
+    } else if (word.starts_with("--network=")) {
+      spec.network = sublet::driver::parse_guest_network(word.substr(word.find('=') + 1));
+    } else if (word.starts_with("--sealed=")) {
+      spec.sealed_ids =
+          static_cast<uid_t>(sublet::parse_unsigned(word.substr(word.find('=') + 1)).value());
+    } else if (word.starts_with("--volume=")) {
+      spec.volume = word.substr(word.find('=') + 1);
     } else if (index == 3) {
       spec.root = word;
     } else {

@@ -9,6 +9,7 @@
 #include "common/driver/provisions.hpp"
 #include "common/driver/root_layout.hpp"
 #include "common/driver/tenancy.hpp"
+#include "common/model/sealed.hpp"
 #include "common/os/machine.hpp"
 #include "lxc/gpu_driver.hpp"
 
@@ -18,6 +19,7 @@ namespace {
 // LXC gives every container a /dev of its own, so these need no place in the root.
 constexpr std::string_view agent_inside = "dev/sublet-agent";
 constexpr std::string_view spool_inside = "dev/sublet";
+constexpr gid_t tty_group = 5;
 
 // By how their names begin: RDMA and other interconnects, the helpers with which MPI copies between
 // ranks, the control devices of FUSE, Lustre and GPFS, and what else programs take for granted.
@@ -91,6 +93,7 @@ OwnRoot::Paths furnish(const ContainerSpec& spec, const std::vector<driver::Site
   for (const driver::SiteFile& file : driver::extended_profiles()) driver::install(file);
   for (const os::Path& folder : spec.shared_folders)
     places.push_back(driver::make_mount_point(folder));
+  if (!spec.volume.empty()) driver::make_mount_point(volume_in_node);
   return places;
 }
 
@@ -119,6 +122,7 @@ void give_accounts(Settings& settings, const ContainerSpec& spec, const OwnRoot&
     root.hand_over(accounts / name);
     add_bind(settings, accounts / name, etc / name, "bind,ro,optional");
   }
+  if (spec.network.is_private()) return;
   // Mounted over their copies, so that an edit on the host shows at once.
   for (const char* name : {"hosts", "resolv.conf"}) {
     if (const os::Path file = os::Path("/etc") / name; exists(file))
@@ -152,8 +156,30 @@ void share_folder(Settings& settings, const ContainerSpec& spec, const os::Path&
                             folder.string()));
 }
 
+driver::Provisions provisions_for(const ContainerSpec& spec) {
+  driver::Provisions provisions;
+  if (spec.sealed_ids == 0)
+    provisions = driver::gather_provisions(spec.files, spec.boot_scripts, spec.tenant);
+  if (spec.network.is_private()) driver::name_node(provisions.files, spec.name, spec.network);
+  return provisions;
+}
+
+// Another node may be making it at the same moment, so it appears whole or not at all.
+void give_volume(Settings& settings, const os::Path& volume, const OwnRoot& root) {
+  if (!exists(volume)) {
+    os::make_directory(volume.parent_path(), 0700);
+    const os::Path fresh = volume.parent_path() / fmt::format("{:x}", os::random_number());
+    os::make_directory(fresh, 01777);
+    root.hand_over(fresh);
+    os::make_directory(fresh / "home", 0755);
+    root.hand_over(fresh / "home");
+    if (::rename(fresh.c_str(), volume.c_str()) != 0) remove_all(fresh);
+  }
+  add_bind(settings, volume, volume_in_node, "bind,nosuid,nodev");
+}
+
 void give_own_root(Settings& settings, const ContainerSpec& spec, const UserNamespace* ids) {
-  const auto provisions = driver::gather_provisions(spec.files, spec.boot_scripts, spec.tenant);
+  const driver::Provisions provisions = provisions_for(spec);
   os::write_all(STDERR_FILENO, provisions.omissions);
   const std::vector<os::Path> guarded = guard_folders(spec, ids);
   const OwnRoot root(spec.root, spec.state, ids);
@@ -165,7 +191,9 @@ void give_own_root(Settings& settings, const ContainerSpec& spec, const UserName
   for (const os::Path& program : driver::job_programs())
     add_bind(settings, program, driver::programs_in_slot / program.filename(),
              "bind,ro,create=file");
-  give_accounts(settings, spec, root, places.at(0));
+  if (spec.sealed_ids == 0) give_accounts(settings, spec, root, places.at(0));
+
+  if (!spec.volume.empty()) give_volume(settings, spec.volume, root);
   give_boot_scripts(settings, spec, root, provisions.boot_scripts);
   for (std::size_t index = 0; index < guarded.size(); ++index)
     share_folder(settings, spec, spec.shared_folders[index], guarded[index], places.at(index + 1));
@@ -196,7 +224,13 @@ Settings prepare_settings(const ContainerSpec& spec, const UserNamespace* ids) {
       {"lxc.pty.max", "1024"},
   };
   add_bind(settings, os::sibling_program("sublet-agent"), agent_inside, "bind,ro,create=file");
-  share_devices(settings, spec);
+  // Through RDMA, a cluster's node would reach past its own network.
+  if (spec.network.is_private()) {
+    settings.keys.insert(settings.keys.end(),
+                         {{"lxc.namespace.clone", "uts"}, {"lxc.uts.name", spec.name}});
+  } else {
+    share_devices(settings, spec);
+  }
   if (spec.root.empty()) {
     give_host_tree(settings);
   } else {
@@ -207,10 +241,10 @@ Settings prepare_settings(const ContainerSpec& spec, const UserNamespace* ids) {
   }
   // The agent enters the user namespace itself: LXC would let its root change groups. So the other
   // namespaces stay the host's root's, and no mount in them can be undone.
-  if (ids != nullptr) {
-    settings.init.push_back("--tenant=" + driver::to_argument(*spec.tenant));
-    settings.init.push_back(fmt::format("--namespace={}", ids->descriptor()));
-  }
+  if (spec.tenant) settings.init.push_back("--tenant=" + driver::to_argument(*spec.tenant));
+  if (ids != nullptr) settings.init.push_back(fmt::format("--namespace={}", ids->descriptor()));
+  if (spec.sealed_ids != 0)
+    settings.init.push_back(fmt::format("--terminals={}", spec.sealed_ids + tty_group));
   return settings;
 }
 

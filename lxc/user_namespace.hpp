@@ -1,4 +1,4 @@
-// The ids of a container that has a tenant.
+// The ids of a container that has a tenant, or is a sealed cluster's.
 #pragma once
 
 #include "common/driver/slot_driver.hpp"
@@ -11,8 +11,12 @@ namespace sublet::lxc {
 class UserNamespace {
  public:
   explicit UserNamespace(const driver::Tenant& tenant);
+  // For a sealed cluster instead: every id is one of this block, which all of its nodes share.
+  // Groups can be changed, and there is a network namespace over which its root has power.
+  explicit UserNamespace(std::uint32_t first_id);
 
   int descriptor() const { return namespace_.get(); }
+  int network() const { return network_.get(); }
   // As the host numbers them.
   uid_t root_user() const;
   gid_t root_group() const;
@@ -27,9 +31,11 @@ class UserNamespace {
   void enter() const;
 
  private:
-  driver::Tenant tenant_;
+  std::vector<std::uint32_t> kept_users_;
+  std::vector<std::uint32_t> kept_groups_;
   os::Fd lock_;
   std::uint32_t first_id_;
+  os::Fd network_;
   os::Fd namespace_;
   os::Fd all_but_block_;
 };

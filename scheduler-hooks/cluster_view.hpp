@@ -20,6 +20,15 @@ constexpr Seconds endless = std::chrono::years(100);
 // Whether a planned time depends on the end of such a job.
 inline bool is_unknown(Time time, Time now) { return time - now > endless / 2; }
 
+// What the nodes of a virtual cluster need of their hosts.
+struct ClusterNeeds {
+  bool is_sealed = false;
+  bool needs_trunk = false;
+  std::string volume_store;
+
+  auto operator<=>(const ClusterNeeds&) const = default;
+};
+
 // Everything about a job that decides where and when it may run. Jobs of one shape are
 // interchangeable.
 struct Shape {
@@ -32,6 +41,8 @@ struct Shape {
   Seconds walltime{};  // 0 is no limit
   bool never_preempted = false;
   std::string image;  // asked for by name
+  std::optional<ClusterNeeds> cluster;
+  Time booked_for{};  // it starts no sooner
 
   bool is_admin() const { return parts[0].demand.admin; }
   Seconds duration() const { return walltime > Seconds() ? std::min(walltime, endless) : endless; }
@@ -63,6 +74,16 @@ struct Wish {
   bool parallel = false;  // the job has other nodes too
 };
 
+// What a slot offers to virtual clusters.
+struct ClusterOffer {
+  bool is_machine = false;
+  bool has_vxlan = false;
+  bool has_trunk = false;
+  std::string volume_store;
+
+  bool operator==(const ClusterOffer&) const = default;
+};
+
 // A slot, as users see it.
 struct Node {
   std::string name;
@@ -75,6 +96,7 @@ struct Node {
   bool bootable = false;
   Pool pool = Pool::none;
   bool confines = false;  // its pool can run users' own images
+  std::optional<ClusterOffer> clusters;
 
   bool operator==(const Node&) const = default;
 };

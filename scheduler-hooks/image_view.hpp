@@ -20,6 +20,7 @@ struct ImageView {
   Milliseconds fetch_time{};                    // on a host that lacks it
   std::string trouble;                          // why no host boots it; completes "the image ..."
   std::map<std::string, std::string> failures;  // why these nodes do not
+  bool is_disk = false;                         // so it runs only as a cluster's node
 
   bool operator==(const ImageView&) const = default;
 };

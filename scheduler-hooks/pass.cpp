@@ -71,6 +71,7 @@ void Pass::serve(const Head& head) {
   const Applicant applicant = head.applicant();
   if (halted_queues_.contains(applicant.shape->queue)) return;
   const Siting& siting = scheduler_.sitings_.of(cluster_, applicant.shape);
+  if (applicant.shape->booked_for > cluster_.now) return book_ahead(head, siting);
   if (!is_within_quotas(head, siting)) return;
 
   if (const auto plan = plan_now(applicant, siting, !head.rank.has_reservation)) {

@@ -45,6 +45,7 @@ class Pass {
 
   // In pass_reservations.cpp.
   void try_to_reserve(const Head& head, const Siting& siting);
+  void book_ahead(const Head& head, const Siting& siting);
   bool has_waited_long(const Head& head) const;
   enum class Moves { both_ways, only_back };
   void keep_reservation(const Head& head, const Siting& siting, Moves moves);

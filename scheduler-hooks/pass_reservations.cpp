@@ -81,6 +81,17 @@ void Pass::keep_reservation(const Head& head, const Siting& siting, Moves moves)
   scheduler_.reservations_.book(cluster_, {holder, head.lane->priority, true}, *plan);
 }
 
+// For its own time, or the first one after that. It takes nothing that is promised to others.
+void Pass::book_ahead(const Head& head, const Siting& siting) {
+  const Applicant applicant = head.applicant();
+  wake_at(applicant.shape->booked_for);
+  if (const auto plan = earliest_plan(cluster_, applicant, siting)) {
+    scheduler_.reservations_.book(cluster_, {applicant, head.lane->priority, true}, *plan);
+  } else {
+    scheduler_.reservations_.cancel(cluster_, applicant.job);
+  }
+}
+
 bool Pass::has_waited_long(const Head& head) const {
   return head.lane->age_of(head.rank.job, cluster_.now) >= cluster_.policy.reserve_after;
 }

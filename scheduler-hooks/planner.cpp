@@ -8,7 +8,7 @@ namespace sublet::scheduler {
 namespace {
 
 // The moments at which room can appear, in order.
-std::vector<Time> openings(const ClusterView& cluster) {
+std::vector<Time> openings(const ClusterView& cluster, Time earliest) {
   std::vector<Time> times{cluster.now};
   for (const auto& [name, host] : cluster.hosts) {
     for (const Occupant& occupant : host.occupants) {
@@ -18,7 +18,7 @@ std::vector<Time> openings(const ClusterView& cluster) {
     if (!host.boot.image.empty()) times.push_back(quiet_until(host, cluster.policy));
   }
   for (const Window& window : cluster.windows) times.push_back(window.end);
-  for (Time& time : times) time = std::max(time, cluster.now + Time(1));
+  for (Time& time : times) time = std::max({time, cluster.now + Time(1), earliest});
   std::ranges::sort(times);
   times.erase(std::unique(times.begin(), times.end()), times.end());
   return times;
@@ -65,7 +65,7 @@ std::optional<Plan> earliest_plan(const ClusterView& cluster, const Applicant& a
   std::set<Time> last_chances{Time::max()};
   for (const Window& window : cluster.windows)
     last_chances.insert(window.start - applicant.shape->duration());
-  const std::vector<Time> times = openings(cluster);
+  const std::vector<Time> times = openings(cluster, applicant.shape->booked_for);
   auto first = times.begin();
   for (const Time last_chance : last_chances) {
     const auto end = std::upper_bound(first, times.end(), last_chance);
@@ -136,7 +136,7 @@ const Reservation* Reservations::find(JobNumber job) const {
 std::size_t Reservations::count_in(const std::string& queue, bool firm) const {
   return std::ranges::count_if(by_job_, [&](const auto& entry) {
     return entry.second.holder.shape->queue == queue && entry.second.is_firm == firm &&
-           !entry.second.is_for_quotas;
+           !entry.second.is_for_quotas && entry.second.holder.shape->booked_for == Time();
   });
 }
 

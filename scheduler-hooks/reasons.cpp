@@ -176,6 +176,12 @@ std::string why_waiting(const Scheduler& scheduler, const Lane& lane, JobNumber 
   if (auto never = why_never(cluster, shape)) return *never;
   if (!cluster.queues.at(shape.queue).started)
     return fmt::format("the queue {} is not started", shape.queue);
+  if (shape.booked_for > cluster.now) {
+    const Reservation* booking = scheduler.reservations().find(job);
+    const bool is_safe = booking != nullptr && booking->start == shape.booked_for;
+    return fmt::format("it is booked to start {}{}", in_words(shape.booked_for, cluster.now),
+                       is_safe ? "" : ", but other jobs may still hold its hosts then");
+  }
   for (const auto why : {why_never_allowed, why_over_a_limit, why_unlicensed}) {
     if (auto reason = why(cluster, shape)) return *reason;
   }

@@ -213,7 +213,7 @@ constexpr Requirement spares_the_unrerunnable{
 
 constexpr Requirement takes_parallel_jobs{
     [](const ClusterView&, const Wish& wish, Place place) {
-      return !wish.parallel || place.node().takes_parallel;
+      return !wish.parallel || wish.shape.cluster || place.node().takes_parallel;
     },
     [](const Wish&) { return std::string("takes jobs with several nodes"); },
     [](const ClusterView&, const Wish&, Places) {
@@ -237,7 +237,7 @@ constexpr Requirement is_never_preempted{
 // A pool makes no slot with an image for a job that would do without.
 constexpr Requirement runs_the_image{
     [](const ClusterView& cluster, const Wish& wish, Place place) {
-      if (place.image == nullptr) return wish.shape.image.empty();
+      if (place.image == nullptr) return wish.shape.image.empty() && !wish.shape.cluster;
       if (!may_use(*place.image, wish.shape.user) || wish.demand.admin) return false;
       if (!wish.shape.image.empty()) return place.image->name == wish.shape.image;
       const auto needs_it = [&](const std::string& word) {
@@ -251,6 +251,12 @@ constexpr Requirement runs_the_image{
                                       : "can run the image " + wish.shape.image;
     },
     [](const ClusterView& cluster, const Wish& wish, Places) {
+      if (wish.shape.image.empty() && wish.shape.cluster) {
+        return fmt::format(
+            "a cluster needs an image, as in nodes=2:debian13, that a slot's pool can run{}; see "
+            "`sublet image list`",
+            hint_at_images(cluster, wish));
+      }
       if (wish.shape.image.empty())
         return fmt::format("no node has a system that {} may use", wish.shape.user);
       const auto image = std::ranges::find(cluster.images, wish.shape.image, &ImageView::name);
@@ -260,6 +266,64 @@ constexpr Requirement runs_the_image{
       return fmt::format(
           "no node of the queue {} {}", wish.shape.queue,
           image->owner.empty() ? "is bootable or has a pool" : "has a pool for users' images");
+    }};
+
+constexpr Requirement makes_cluster_nodes{
+    [](const ClusterView&, const Wish& wish, Place place) {
+      return !wish.shape.cluster || (place.node().clusters && place.node().pool != Pool::none);
+    },
+    [](const Wish&) { return std::string("can hold a cluster's node"); },
+    [](const ClusterView&, const Wish& wish, Places) {
+      return fmt::format(
+          "no slot of the queue {} has a pool of containers or of QEMU's machines, which a cluster "
+          "needs",
+          wish.shape.queue);
+    }};
+
+constexpr Requirement is_on_the_network{
+    [](const ClusterView&, const Wish& wish, Place place) {
+      if (!wish.shape.cluster) return true;
+      const ClusterOffer& offer = *place.node().clusters;
+      return wish.shape.cluster->needs_trunk ? offer.has_trunk : offer.has_vxlan;
+    },
+    [](const Wish&) { return std::string("can carry the cluster's network"); },
+    [](const ClusterView&, const Wish& wish, Places) {
+      return std::string(
+          wish.shape.cluster->needs_trunk
+              ? "its network is a VLAN, and no host that would do has the key `trunk`"
+              : "no host that would do has an address at which the others reach it");
+    }};
+
+constexpr Requirement has_the_volume{
+    [](const ClusterView&, const Wish& wish, Place place) {
+      return !wish.shape.cluster || wish.shape.cluster->volume_store.empty() ||
+             wish.shape.cluster->volume_store == place.node().clusters->volume_store;
+    },
+    [](const Wish&) { return std::string("has the cluster's volume"); },
+    [](const ClusterView&, const Wish&, Places) {
+      return std::string("no host that would do has its volume; see `sublet volume list`");
+    }};
+
+constexpr Requirement suits_the_images_kind{
+    [](const ClusterView&, const Wish& wish, Place place) {
+      if (place.image == nullptr) return true;
+      if (!wish.shape.cluster) return !place.image->is_disk;
+      const Node& node = place.node();
+      if (place.image->is_disk) return node.clusters->is_machine;
+      const bool is_sealed = wish.shape.cluster->is_sealed || !place.image->owner.empty();
+      return !is_sealed || (node.confines && !node.clusters->is_machine);
+    },
+    [](const Wish&) { return std::string("is of the kind that its image needs"); },
+    [](const ClusterView&, const Wish& wish, Places failed) {
+      const ImageView& image = *failed[0].image;
+      if (!image.is_disk) {
+        return std::string(
+            "a cluster with a login node, a volume or a user's image needs a pool of containers "
+            "for users' images");
+      }
+      return fmt::format("the image {} is a whole disk, which runs only {}", image.name,
+                         wish.shape.cluster ? "in a slot with the driver kvm or qemu and a pool"
+                                            : "in a cluster; see `sublet cluster create`");
     }};
 
 constexpr Requirement has_a_sound_image{
@@ -285,10 +349,14 @@ constexpr Requirement boots_the_image{
     Demands::all};
 
 constexpr std::array all_requirements{serves_queue,
+                                      makes_cluster_nodes,
                                       runs_the_image,
                                       suits_queue,
                                       has_properties,
                                       is_not_excluded,
+                                      suits_the_images_kind,
+                                      is_on_the_network,
+                                      has_the_volume,
                                       has_cpus,
                                       has_memory,
                                       has_gpus,
@@ -307,7 +375,8 @@ void add_places(std::vector<Place>& places, const ClusterView& cluster, const Ho
     if (!node.bootable) places.push_back({&host, slot});
     if (!node.bootable && node.pool == Pool::none) continue;
     for (const ImageView& image : cluster.images) {
-      if (image.owner.empty() || (node.confines && !node.bootable))
+      if (node.bootable ? image.owner.empty() && !image.is_disk
+                        : image.owner.empty() || node.confines)
         places.push_back({&host, slot, &image});
     }
   }

@@ -44,7 +44,8 @@ const Siting& Sitings::of(const ClusterView& cluster, const SharedShape& shape) 
                    .avoids_requeue = shape->avoids_requeue,
                    .user = user_matters ? shape->user : "",
                    .never_preempted = shape->never_preempted,
-                   .image = shape->image};
+                   .image = shape->image,
+                   .cluster = shape->cluster};
   known->second = &by_need_.try_emplace(need, cluster, *shape).first->second;
   return *known->second;
 }

@@ -5,11 +5,12 @@ sublet_messages(sublet_store_messages PROTOS records.proto USES sublet_wire_mess
 
 # The decisions, and the views of their state. No I/O.
 sublet_library(sublet_batch
-  SOURCES batch/access.cpp batch/attributes.cpp batch/batch.cpp batch/batch_hosts.cpp
-          batch/batch_images.cpp batch/batch_licences.cpp batch/batch_limits.cpp
-          batch/batch_loads.cpp batch/batch_policy.cpp batch/batch_runs.cpp batch/job.cpp
-          batch/licence_probe.cpp batch/maintenance.cpp batch/manage.cpp batch/manage_hosts.cpp
-          batch/settings.cpp batch/start_order.cpp batch/submission.cpp
+  SOURCES batch/access.cpp batch/attributes.cpp batch/batch.cpp batch/batch_clusters.cpp
+          batch/batch_hosts.cpp batch/batch_images.cpp batch/batch_licences.cpp
+          batch/batch_limits.cpp batch/batch_loads.cpp batch/batch_members.cpp
+          batch/batch_policy.cpp batch/batch_runs.cpp batch/job.cpp batch/licence_probe.cpp
+          batch/maintenance.cpp batch/manage.cpp batch/manage_hosts.cpp batch/settings.cpp
+          batch/start_order.cpp batch/submission.cpp
           views/cluster_views.cpp views/comments.cpp views/job_views.cpp views/why.cpp
   USES sublet_forecast sublet_image_registry sublet_store_messages sublet_wire)
 
@@ -22,5 +23,6 @@ sublet_program(sublet-server
           server_requests.cpp
   USES sublet_batch sublet_delivery sublet_gate sublet_store CLI11::CLI11)
 
+add_subdirectory(clusters)
 add_subdirectory(images)
 add_subdirectory(site)

@@ -10,6 +10,7 @@
 #include "common/os/log.hpp"
 #include "common/os/machine.hpp"
 #include "server-integration/batch/start_order.hpp"
+#include "server-integration/clusters/plans.hpp"
 #include "server-integration/site/launcher.hpp"
 
 namespace sublet::server {
@@ -89,6 +90,9 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, S
                       for (const auto& [name, host] : batch_.hosts()) send_tickets(host, principal);
                     }}),
       images_(loop, dir, batch_, hosts_, std::bind_front(&Server::on_event, this)),
+      clusters_(loop, batch_, hosts_,
+                {.on_event = std::bind_front(&Server::on_event, this),
+                 .submit = std::bind_front(&SubmitHook::on_request, &submit_hook_)}),
       forecaster_(loop, batch_, [this](const wire::Callback& change) { on_event(change); }),
       accounting_(loop, dir, batch_, store, notebook_),
       event_hooks_(loop, dir, batch_, store),
@@ -168,6 +172,7 @@ void Server::commit(wire::Callback then) {
     for (const std::string& principal : stored.idle_principals) tickets_.review(principal);
   });
   forecaster_.review();
+  clusters_.review();
   if (const auto next = batch_.next_deadline())
     deadline_.start(*next - batch_.now(), [this] { on_event([] {}); });
 }
@@ -195,6 +200,7 @@ void Server::take_probe(const os::ScriptResult& result) {
 }
 
 void Server::send(const HostOrder& order) {
+  if (order.message.has_network()) return send_plan(order.message.network().serial(), order.host);
   if (!order.message.has_start()) return hosts_.send(order.host, order.message);
   const RunId run = wire::to_model(order.message.start().run());
   const auto index = batch_.part_on(order.host, run);
@@ -206,21 +212,29 @@ void Server::send(const HostOrder& order) {
         start_order(batch_, job, *index, store_.contents(run.job, true).value());
     hosts_.send(order.host, std::move(message));
   }
-  send_ticket(job, order.host);
+  send_ticket(job, *index);
+}
+
+// As it is now, or it could undo a newer one that has gone with a start.
+void Server::send_plan(NetworkSerial serial, const std::string& host) {
+  if (std::ranges::count(hosts_on(batch_, serial), host) == 0) return;
+  pb::ToHost message;
+  *message.mutable_network() = plan_for(batch_, serial, host);
+  hosts_.send(host, std::move(message));
 }
 
 // A job that runs already carries on without one.
-void Server::send_ticket(const Job& job, const std::string& host) {
+void Server::send_ticket(const Job& job, int index) {
   if (!job.record.has_ticket()) return;
+  const std::string& host = job.parts()[index].host();
   if (auto cache = tickets_.valid_cache(job.record.principal())) {
     pb::ToHost message;
-    *message.mutable_ticket()->mutable_run() = wire::to_message(job.run());
+    *message.mutable_ticket()->mutable_run() = wire::to_message(job.run(index));
     message.mutable_ticket()->set_cache(std::move(*cache));
     return hosts_.send(host, std::move(message));
   }
-  if (!hosts_.is_connected(host) || job.parts()[*batch_.part_on(host, job.run())].report().ran())
-    return;
-  loop_.post([this, run = job.run(), host] {
+  if (!hosts_.is_connected(host) || job.parts()[index].report().ran()) return;
+  loop_.post([this, run = job.run(index), host] {
     on_event([&] {
       batch_.fail_start(run, host, "its Kerberos ticket has expired, and kinit gets a new one");
     });
@@ -231,7 +245,7 @@ void Server::send_ticket(const Job& job, const std::string& host) {
 void Server::send_tickets(const HostState& host, const std::string& principal) {
   for (const auto& [number, index] : host.parts) {
     const Job& job = batch_.jobs().at(number);
-    if (principal.empty() || job.record.principal() == principal) send_ticket(job, host.name());
+    if (principal.empty() || job.record.principal() == principal) send_ticket(job, index);
   }
 }
 

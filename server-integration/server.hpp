@@ -4,6 +4,7 @@
 #include "common/os/script.hpp"
 #include "common/wire/errand.hpp"
 #include "server-integration/batch/batch.hpp"
+#include "server-integration/clusters/desk.hpp"
 #include "server-integration/forecaster.hpp"
 #include "server-integration/gate/gate.hpp"
 #include "server-integration/images/desk.hpp"
@@ -32,7 +33,8 @@ class Server {
   void run_probe(const ProbeOrder& order);
   void take_probe(const os::ScriptResult& result);
   void send(const HostOrder& order);
-  void send_ticket(const Job& job, const std::string& host);
+  void send_plan(NetworkSerial serial, const std::string& host);
+  void send_ticket(const Job& job, int index);
   void send_tickets(const HostState& host, const std::string& principal);
   HostLinks::Events host_events();
   void open_gate(const os::ClusterDir& dir);
@@ -46,6 +48,8 @@ class Server {
   void command_host(const Caller& caller, pb::HostCommand command, const Respond& respond);
   std::string invite(const Caller& caller, const pb::Invitation& invitation);
   void on_job_call(const std::string& host, const pb::JobCall& call);
+  void on_call_from_inside(const Job& job, uid_t uid, const pb::Request& request,
+                           const Respond& respond);
   void deliver(const Job& job, pb::OutputPiece piece, const Respond& respond);
 
   wire::EventLoop& loop_;
@@ -62,6 +66,7 @@ class Server {
   Clients clients_;
   TicketKeeper tickets_;
   ImageDesk images_;
+  ClusterDesk clusters_;
   Forecaster forecaster_;
   Accounting accounting_;
   EventHooks event_hooks_;

@@ -4,6 +4,8 @@
 #include "common/os/log.hpp"
 #include "server-integration/batch/manage.hpp"
 #include "server-integration/batch/start_order.hpp"
+#include "server-integration/clusters/members.hpp"
+#include "server-integration/clusters/view.hpp"
 #include "server-integration/requests.hpp"
 #include "server-integration/server.hpp"
 #include "server-integration/site/launcher.hpp"
@@ -73,6 +75,8 @@ void Server::carry_out(const Caller& caller, const pb::Request& request, const R
   if (request.has_usage()) return accounting_.report(caller, request.usage(), respond);
   if (request.has_image_command())
     return images_.on_request(caller, request.image_command(), respond);
+  if (request.has_cluster_command())
+    return clusters_.on_request(caller, request.cluster_command(), respond);
   if (request.has_host_command()) return command_host(caller, request.host_command(), respond);
   if (request.has_invitation()) return respond(with_text(invite(caller, request.invitation())));
   if (request.has_manage()) return run_qmgr(caller, request, respond);
@@ -191,6 +195,8 @@ void Server::on_job_call(const std::string& host, const pb::JobCall& call) {
   }
   const Job& job = *batch_.placed_job(run);
   if (request.has_output()) return deliver(job, request.output(), respond);
+  if (job.record.cluster().is_sealed())
+    return on_call_from_inside(job, call.uid(), request, respond);
 
   Caller caller{.principal = job.record.principal()};
   if (batch_.hosts().at(host).is_remote()) {
@@ -204,8 +210,34 @@ void Server::on_job_call(const std::string& host, const pb::JobCall& call) {
   });
 }
 
+// A sealed cluster is a batch system of its own, and sees nothing of the site's.
+void Server::on_call_from_inside(const Job& job, uid_t uid, const pb::Request& request,
+                                 const Respond& respond) {
+  pb::Reply reply;
+  advance();
+  try {
+    const VirtualCluster& cluster =
+        batch_.virtual_clusters().clusters().at(job.record.cluster().founder());
+    const Caller caller = caller_inside(cluster.record, job.record, uid);
+    const pb::Manage& command = request.manage();
+    if (request.has_submit() || request.has_list_jobs() || request.has_change_job()) {
+      reply = answer(request, caller, batch_, store_);
+    } else if (command.verb() == pb::Manage::LIST && command.kind() == pb::Manage::NODE) {
+      *reply.mutable_objects() = list_nodes(batch_, cluster, command.name());
+    } else {
+      fail(Fault::unauthorized,
+           "a cluster has only qsub, qstat, qdel, qhold, qrls and pbsnodes, for its own jobs");
+    }
+  } catch (const Error& error) {
+    reply = refusal(error.fault(), error.what());
+  }
+  commit([respond, reply] { respond(reply); });
+}
+
 // The job chooses the bytes, but not where they go.
 void Server::deliver(const Job& job, pb::OutputPiece piece, const Respond& respond) {
+  if (job.holds_nodes() || job.record.cluster().submitted_inside())
+    return respond(refusal(Fault::unauthorized, "the job has no output at the site"));
   const auto contents = store_.contents(job.number(), false);
   if (!contents) return respond(refusal(Fault::host_down, "the job is not stored yet"));
   const pb::JobOptions& options = contents->details.options();

@@ -8,8 +8,8 @@ sublet_program(sublet-files
 sublet_program(sublet-libvirtd SOURCES libvirt/launcher_main.cpp USES sublet_os)
 
 sublet_library(sublet_vm_slots
-  SOURCES guest/archive.cpp guest/boot_files.cpp guest/boot_plan.cpp guest/kernel.cpp
-          libvirt/connection.cpp libvirt/daemon.cpp libvirt/domain_xml.cpp
+  SOURCES disk/disk_files.cpp guest/archive.cpp guest/boot_files.cpp guest/boot_plan.cpp
+          guest/kernel.cpp libvirt/connection.cpp libvirt/daemon.cpp libvirt/domain_xml.cpp
           libvirt/passthrough.cpp
           libvirt/private_daemon.cpp libvirt_driver.cpp machine.cpp probes.cpp qemu/paging.cpp
           qemu/qemu_machine.cpp xen/xen_machine.cpp xen/xenstore.cpp

@@ -64,6 +64,7 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
       : loop_(loop),
         name_(spec.name),
         hypervisor_(hypervisor),
+        has_agent_(!spec.disk),
         events_(std::make_shared<EventRelay>(loop, lifetime_.guard([this] { look(); }))),
         machine_(make_machine(std::move(spec), hypervisor, [events = events_] { events->pass(); })),
         next_look_(loop),
@@ -77,13 +78,18 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
   driver::Capabilities capabilities() const override {
     return {.shares_kernel = false,
             .framing = wire::Framing::serial,
-            .confines = can_confine(hypervisor_)};
+            .confines = can_confine(hypervisor_),
+            .has_agent = has_agent_};
   }
   VirtualMachine* machine() override { return this; }
   os::Path console_path() const override { return machine_->console_path(); }
   std::string remark() const override { return machine_->remark(); }
   Bytes resident_memory() const override { return machine_->resident_memory(); }
   bool can_move_memory_out() const override { return machine_->can_move_memory_out(); }
+
+  os::Fd open_console(driver::Console console) const override {
+    return machine_->open_console(console);
+  }
 
   void adopt(OnContact done) override {
     make_contact([this] { return machine_->is_running(); }, std::move(done));
@@ -208,6 +214,7 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
   wire::EventLoop& loop_;
   std::string name_;
   Hypervisor hypervisor_;
+  bool has_agent_;
   wire::Lifetime lifetime_;
   wire::Lifetime until_stop_;
   std::shared_ptr<EventRelay> events_;

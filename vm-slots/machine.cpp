@@ -45,6 +45,10 @@ void Machine::plug(std::span<const std::string> addresses, bool in) {
   plug_host_devices(guest, addresses, in);
 }
 
+os::Fd Machine::open_console(driver::Console /*console*/) const {
+  fail("only a machine that boots a whole disk has a console");
+}
+
 void Machine::set_throttled(Domain& domain, bool throttled) {
   if (throttled_ == throttled) return;
   const bool was_known = throttled_.has_value();
@@ -71,7 +75,7 @@ Domain Machine::domain() {
 DomainLayout Machine::layout() const {
   return {.name = name_,
           .cpus = spec_.cpus,
-          .memory = memory_with_overhead(spec_.memory),
+          .memory = spec_.disk ? in_huge_pages(spec_.memory) : memory_with_overhead(spec_.memory),
           .kernel = boot_files_.kernel(),
           .initramfs = boot_files_.initramfs(),
           .console = console_path(),

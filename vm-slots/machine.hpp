@@ -33,6 +33,7 @@ class Machine {
 
   // Where it can, makes the call in progress return soon, at the cost of the machine.
   virtual void interrupt() const {}
+  virtual os::Fd open_console(driver::Console console) const;
   virtual Bytes resident_memory() const = 0;
   virtual bool can_move_memory_out() const = 0;
   virtual void move_memory_out(const std::stop_token& stop) const = 0;

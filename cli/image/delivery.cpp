@@ -50,7 +50,8 @@ MadeImage check_image(const images::Scratch& file, const images::Limits& limits)
   const os::Path path = fs::canonical("/proc/self") / "fd" / std::to_string(file.descriptor());
   MadeImage image{file, images::sha256_of(path), images::inspect(path, limits)};
   progress::finish();
-  if (!image.contents.has_shell) fail("the image has no /bin/sh that can be run, which jobs need");
+  if (!image.contents.has_shell && image.contents.machine.empty())
+    fail("the image has no /bin/sh that can be run, which jobs need");
   return image;
 }
 

@@ -68,6 +68,9 @@ std::string name_from(const os::Path& input) {
 }
 
 void describe(const images::Contents& contents) {
+  if (!contents.machine.empty())
+    return images::progress::say(
+        fmt::format("{}: {}", contents.system, approximate_size(contents.unpacked_size)));
   images::progress::say(fmt::format("{}: {} files, {} unpacked",
                                     contents.system.empty() ? "The image" : contents.system,
                                     contents.entries, approximate_size(contents.unpacked_size)));
@@ -117,10 +120,25 @@ void build(const std::string& operand, const os::ClusterDir& dir, const Flags& f
                    recipe.registration, dir, flags);
 }
 
+std::vector<std::string> machine_from(const Flags& flags) {
+  if (!flags.has("whole-disk")) {
+    for (const char* flag : {"uefi", "emulated-devices", "cloud-init"}) {
+      if (flags.has(flag))
+        fail("--{} describes a disk that is kept as it is; add --whole-disk", flag);
+    }
+    return {};
+  }
+  std::vector<std::string> machine{flags.has("uefi") ? "uefi" : "bios",
+                                   flags.has("emulated-devices") ? "emulated" : "virtio"};
+  if (flags.has("cloud-init")) machine.emplace_back("cloud-init");
+  return machine;
+}
+
 void import_input(const os::Path& input, const os::ClusterDir& dir, const Flags& flags) {
   if (input != "-" && !exists(input)) fail("there is no file {}", input.string());
   const Maker convert = [&](const images::Limits& limits, const images::Scratch& file) {
-    images::import_image({input, limits, flags.text("select"), flags.text("platform")}, file);
+    images::import_image(
+        {input, limits, flags.text("select"), flags.text("platform"), machine_from(flags)}, file);
   };
   make_and_deliver(convert, {.name = name_from(input)}, dir, flags);
 }

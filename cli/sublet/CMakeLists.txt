@@ -3,9 +3,13 @@ sublet_library(sublet_output SOURCES output.cpp USES sublet_os)
 # Shared with sublet-join.
 sublet_library(sublet_daemon_control SOURCES daemons.cpp up.cpp USES sublet_output sublet_wire)
 
+sublet_library(sublet_cluster_people SOURCES clusters/people.cpp USES sublet_torque)
+
 sublet_program(sublet STATIC
-  SOURCES command.cpp doctor.cpp down.cpp host.cpp image.cpp image_making.cpp image_output.cpp
-          joining.cpp main.cpp maintenance.cpp reclaim.cpp simulate.cpp slot.cpp status.cpp
-          usage.cpp why.cpp
-  USES sublet_daemon_control sublet_explanation_text sublet_steward_protocol CLI11::CLI11
-       nlohmann_json::nlohmann_json)
+  SOURCES clusters/access.cpp clusters/calls.cpp clusters/console.cpp clusters/life_cycle.cpp
+          clusters/networks.cpp clusters/output.cpp
+          command.cpp doctor.cpp down.cpp host.cpp image.cpp image_making.cpp image_output.cpp
+          joining.cpp main.cpp maintenance.cpp moment.cpp reclaim.cpp simulate.cpp slot.cpp
+          status.cpp usage.cpp why.cpp
+  USES sublet_cluster_people sublet_daemon_control sublet_explanation_text sublet_steward_protocol
+       CLI11::CLI11 nlohmann_json::nlohmann_json)

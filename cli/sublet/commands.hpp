@@ -36,5 +36,8 @@ void add_usage_command(Command sublet);
 void add_simulate_command(Command sublet);
 void add_image_making_commands(Command sublet);
 void add_image_commands(Command sublet);
+void add_cluster_commands(Command sublet);
+void add_network_commands(Command sublet);
+void add_volume_commands(Command sublet);
 
 }  // namespace sublet::cli

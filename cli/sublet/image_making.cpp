@@ -46,6 +46,11 @@ void add_import(Command image) {
                     "Among several: a container image's tag, or a partition's number");
   converting.option("platform", "ARCH",
                     "Of a container image, such as arm64; by default this machine's");
+  converting.flag("whole-disk",
+                  "Keep a disk as it is, with any system, to boot as a cluster's node");
+  converting.flag("uefi", "That disk boots by UEFI, not by a BIOS");
+  converting.flag("emulated-devices", "Its system has no virtio drivers");
+  converting.flag("cloud-init", "Its system takes keys and user data from cloud-init");
   command.footer(
       "It takes a root (tar in any usual compression), an OCI or `docker save` archive, and\n"
       "a qcow2 or raw disk whose root is ext2, ext3 or ext4. The name is by default the file's.");

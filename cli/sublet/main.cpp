@@ -68,6 +68,9 @@ void declare(Command sublet) {
   add_simulate_command(sublet);
   add_image_making_commands(sublet);
   add_image_commands(sublet);
+  add_cluster_commands(sublet);
+  add_network_commands(sublet);
+  add_volume_commands(sublet);
   add_doctor(sublet);
 }
 

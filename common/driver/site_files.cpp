@@ -89,6 +89,18 @@ std::vector<SiteFile> gather_site_files(std::span<const os::Path> named) {
   return files;
 }
 
+void name_node(std::vector<SiteFile>& files, const std::string& name, const GuestNetwork& network) {
+  std::erase_if(files, [](const SiteFile& file) {
+    return file.path == "/etc/hosts" || file.path == "/etc/resolv.conf";
+  });
+  files.push_back({"/etc/hostname", name + "\n"});
+  files.push_back(
+      {"/etc/hosts", fmt::format("127.0.0.1 localhost\n::1 localhost\n{0} {1}.{2} {1}\n",
+                                 network.ip, name, network.domain)});
+  files.push_back({"/etc/resolv.conf",
+                   fmt::format("nameserver {}\nsearch {}\n", network.name_server, network.domain)});
+}
+
 // Debian's /etc/profile sets PATH anew, and not every image's reads /etc/profile.d.
 std::vector<SiteFile> extended_profiles() {
   std::vector<SiteFile> files;

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "common/driver/guest_network.hpp"
 #include "common/os/file.hpp"
 
 namespace sublet::driver {
@@ -29,6 +30,9 @@ std::vector<os::Path> job_programs();
 
 // On the host: what a root of its own needs for names, Kerberos and modules, and the `named` files.
 std::vector<SiteFile> gather_site_files(std::span<const os::Path> named);
+
+// Replaces those about names by what holds for a node on its cluster's network.
+void name_node(std::vector<SiteFile>& files, const std::string& name, const GuestNetwork& network);
 
 // The text of a krb5.conf, with what it includes in place, since a missing include is fatal.
 std::string flatten_krb5_conf(const os::Path& file);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -28,6 +29,14 @@ struct Tenant {
   std::vector<gid_t> groups;
 };
 
+// A whole disk with a system of its own, and no agent.
+struct Disk {
+  os::Path image;  // raw, and never written to
+  bool uefi = false;
+  bool emulated_devices = false;
+  std::map<std::string, std::string> seed;  // cloud-init's files; none if it is not used
+};
+
 struct SlotSpec {
   std::string name;
   os::Path directory;  // the slot's own, for state that must survive the daemon
@@ -40,6 +49,11 @@ struct SlotSpec {
   // Of the host. Run in order, as root inside a root of its own, before the agent takes jobs.
   std::vector<os::Path> boot_scripts;
   std::optional<Tenant> tenant;
+  // For a container of a sealed cluster, which is given nothing of the site's but its volume: the
+  // first of the host's ids that stand for its own. Otherwise 0.
+  uid_t sealed_ids = 0;
+  os::Path volume;
+  GuestNetwork network;
 
   // For containers on a host with cards: its nodes, of which the missing ones are passed over, and
   // what a root of its own needs of their drivers besides NVIDIA's libraries.
@@ -51,7 +65,7 @@ struct SlotSpec {
   Bytes memory = 0;           // what jobs may claim together
   bool saves_memory = false;  // its memory must be able to leave, even on a host with no swap
   std::string libvirt_uri;    // empty: the driver chooses
-  GuestNetwork network;
+  std::optional<Disk> disk;   // instead of a root
 };
 
 struct Capabilities {
@@ -59,6 +73,7 @@ struct Capabilities {
   bool shares_kernel = true;
   wire::Framing framing = wire::Framing::stream;
   bool confines = false;  // it can boot a slot that has a tenant, on this host
+  bool has_agent = true;  // without one, a Contact has no link
 };
 
 // The outcome of looking for a slot, or of starting one.
@@ -70,6 +85,8 @@ struct Contact {
 
 // An empty error is success.
 using Done = std::function<void(const std::string& error)>;
+
+enum class Console { serial, vnc };
 
 enum class Pace { full, throttled, frozen };
 
@@ -97,6 +114,9 @@ class VirtualMachine {
   // Plugs the host's PCI functions in by VFIO, or out. Repeating either is harmless, and a machine
   // that is off has none.
   virtual void plug(std::vector<std::string> addresses, bool in, Done done) = 0;
+
+  // A connection to a console of a machine that runs from a disk. Unlike the rest, it throws.
+  virtual os::Fd open_console(Console console) const = 0;
 };
 
 class SlotDriver {

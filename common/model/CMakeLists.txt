@@ -1,5 +1,6 @@
 sublet_library(sublet_model
   SOURCES admission.cpp duration.cpp error.cpp fmt_archive.cpp host_range.cpp image.cpp job.cpp
-          node_spec.cpp resources.cpp size.cpp slot.cpp text.cpp version.cpp)
+          network_request.cpp node_spec.cpp resources.cpp size.cpp slot.cpp subnet.cpp text.cpp
+          version.cpp)
 set_source_files_properties(version.cpp PROPERTIES
   COMPILE_DEFINITIONS SUBLET_VERSION="${PROJECT_VERSION}")

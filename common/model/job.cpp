@@ -7,7 +7,20 @@
 
 namespace sublet {
 
-std::string to_string(RunId run) { return fmt::format("{}.{}", run.job, run.attempt); }
+std::string to_string(RunId run) {
+  return fmt::format("{}.{}{}", run.job, run.attempt,
+                     run.node == 0 ? "" : fmt::format(".{}", run.node));
+}
+
+std::optional<RunId> parse_run_id(std::string_view text) {
+  const std::vector<std::string_view> fields = split(text, '.');
+  const auto number = [&fields](std::size_t index) {
+    return index < fields.size() ? parse_unsigned(fields[index]).value_or(0) : 0;
+  };
+  const RunId run{number(0), static_cast<std::uint32_t>(number(1)),
+                  static_cast<std::uint32_t>(number(2))};
+  return to_string(run) == text ? std::optional(run) : std::nullopt;
+}
 
 std::optional<JobReference> parse_job_reference(std::string_view text) {
   const auto number_end = text.find_first_of(".@");

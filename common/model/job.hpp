@@ -15,12 +15,14 @@ using JobNumber = std::uint64_t;
 struct RunId {
   JobNumber job = 0;
   std::uint32_t attempt = 0;
+  std::uint32_t node = 0;  // tells a job's parts apart where a host can have several
 
   auto operator<=>(const RunId&) const = default;
 };
 
-// "12.3", for logs and file names.
+// "12.3", or "12.3.1" with a node, for logs and file names.
 std::string to_string(RunId run);
+std::optional<RunId> parse_run_id(std::string_view text);
 
 // "12", "12.head", "12.head.example.org" or any of them followed by "@server".
 struct JobReference {

@@ -5,6 +5,7 @@
 
 #include "common/model/error.hpp"
 #include "common/model/image.hpp"
+#include "common/model/network_request.hpp"
 #include "common/model/node_spec.hpp"
 #include "common/model/text.hpp"
 
@@ -20,6 +21,8 @@ enum class Kind {
   nodes,
   names,
   image,
+  cluster,
+  network,
   niceness,
   licence,
   inert,
@@ -50,6 +53,8 @@ constexpr auto definitions = std::to_array<Definition>({
     {"host", Kind::names},
     {"feature", Kind::names},
     {"image", Kind::image},
+    {"cluster", Kind::cluster},
+    {"net", Kind::network},
     {"nice", Kind::niceness},
     // TORQUE keeps these as text for an outside scheduler, so scripts are full of them.
     {"advres", Kind::inert},
@@ -66,7 +71,7 @@ constexpr auto definitions = std::to_array<Definition>({
     {"place", Kind::unsupported},
     {"prologue", Kind::unsupported},
     {"epilogue", Kind::unsupported},
-    {"cluster", Kind::unsupported},
+
 });
 
 constexpr auto memory_names = std::to_array<std::string_view>({"mem", "pmem", "vmem", "pvmem"});
@@ -143,6 +148,12 @@ std::string canonical_value(std::string_view name, Kind kind, std::string_view v
       break;
     case Kind::image:
       return parse_image_name(value).text();
+    case Kind::cluster:
+      if (!is_plain_name(value))
+        fail(Fault::bad_value, "write cluster=create, or a cluster's name");
+      return lower_case(value);
+    case Kind::network:
+      return to_string(parse_network_request(value));
     case Kind::niceness:
       if (parse_unsigned(value).value_or(20) > 19)
         fail(Fault::bad_value, "it must be from 0 to 19");

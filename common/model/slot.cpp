@@ -14,7 +14,7 @@ constexpr auto preempt_modes =
     std::to_array<std::string_view>({"freeze", "throttle", "save", "requeue"});
 constexpr auto slot_states = std::to_array<std::string_view>(
     {"down", "booting", "free", "running", "running-priority", "running-preemptible", "occupied",
-     "occupied-would-preempt", "preempted", "frozen", "down-bootable"});
+     "occupied-would-preempt", "preempted", "frozen", "down-bootable", "running-cluster"});
 constexpr auto pools = std::to_array<std::string_view>({"none", "images", "all"});
 
 }  // namespace

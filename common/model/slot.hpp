@@ -29,6 +29,7 @@ enum class SlotState {
   preempted,
   frozen,
   down_bootable,
+  running_cluster,
 };
 
 std::string_view name_of(Priority priority);

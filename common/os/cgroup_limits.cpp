@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "common/model/job.hpp"
+#include "common/model/text.hpp"
 
 namespace sublet::os {
 namespace {
@@ -76,8 +77,18 @@ void limit_processes(const Cgroup& group, std::uint64_t limit) {
 }
 
 void pin_to_cpus(const Cgroup& group, std::span<const unsigned> cpus) {
-  if (const auto* branch = group.branch_of("cpuset"))
-    set(*branch, "cpuset.cpus", format_cpu_list(cpus));
+  const Cgroup::Branch* branch = group.branch_of("cpuset");
+  if (branch == nullptr) return;
+  const std::string list = format_cpu_list(cpus);
+  // On v1 the groups beneath do not follow, and must stay within this one at every moment.
+  if (!branch->unified() && hard_link_count(branch->path()) > 2) {
+    set(*branch, "cpuset.cpus",
+        fmt::format("{},{}", list, trim(read_file(branch->path() / "cpuset.cpus"))));
+    for (const auto& entry : std::filesystem::directory_iterator(branch->path())) {
+      if (entry.is_directory()) try_write_control(entry.path() / "cpuset.cpus", list);
+    }
+  }
+  set(*branch, "cpuset.cpus", list);
 }
 
 void limit_cpu_percent(const Cgroup& group, unsigned percent) {

@@ -2,12 +2,13 @@
 
 namespace sublet::wire {
 
-RunId to_model(const pb::RunId& run) { return {run.job(), run.attempt()}; }
+RunId to_model(const pb::RunId& run) { return {run.job(), run.attempt(), run.node()}; }
 
 pb::RunId to_message(RunId run) {
   pb::RunId message;
   message.set_job(run.job);
   message.set_attempt(run.attempt);
+  message.set_node(run.node);
   return message;
 }
 

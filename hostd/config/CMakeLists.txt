@@ -1,4 +1,4 @@
 sublet_library(sublet_host_config
-  SOURCES config.cpp duty_keys.cpp gpu_keys.cpp image_keys.cpp limit_keys.cpp network_keys.cpp
-          values.cpp
+  SOURCES cluster_keys.cpp config.cpp duty_keys.cpp gpu_keys.cpp image_keys.cpp limit_keys.cpp
+          network_keys.cpp values.cpp
   USES sublet_config)

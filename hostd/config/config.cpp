@@ -12,6 +12,7 @@
 #include "common/model/job.hpp"
 #include "common/model/node_spec.hpp"
 #include "common/os/machine.hpp"
+#include "hostd/config/cluster_keys.hpp"
 #include "hostd/config/duty_keys.hpp"
 #include "hostd/config/gpu_keys.hpp"
 #include "hostd/config/image_keys.hpp"
@@ -204,6 +205,7 @@ HostConfig parse_config(std::string_view text, const os::Path& file) {
     read_image_keys(table, host);
     read_limit_keys(table, file, host);
     read_duty_keys(table, file, host);
+    read_cluster_keys(table, file, host.clusters);
     table.forbid_the_rest();
   });
   top.each_table("slot", [&](TableReader& table) {
@@ -260,6 +262,7 @@ void check_against_machine(const HostConfig& config) {
   check_duty_keys(config);
   check_gpu_keys(config);
   check_boot_scripts(config);
+  check_cluster_keys(config.clusters);
   const auto is_missing = [](const std::string& interface) {
     return !interface.empty() && ::if_nametoindex(interface.c_str()) == 0;
   };
@@ -305,6 +308,7 @@ std::string to_toml(const HostConfig& config) {
   write_image_keys(config, host);
   write_limit_keys(config, host);
   write_duty_keys(config, host);
+  write_cluster_keys(config.clusters, host);
   toml::table document{{"host", host}};
   write_gpu_keys(config, document);
   if (!slots.empty()) document.insert("slot", slots);

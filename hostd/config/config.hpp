@@ -71,6 +71,15 @@ struct DutyConfig {
   Seconds health_timeout{30};
 };
 
+// For virtual clusters.
+struct ClusterConfig {
+  std::string trunk;  // the interface that carries VLANs
+  os::Path network_hook;
+  os::Path volumes;  // empty: in the host's state directory
+
+  bool operator==(const ClusterConfig&) const = default;
+};
+
 struct HostConfig {
   std::string name;
   unsigned cpus = 1;
@@ -87,6 +96,7 @@ struct HostConfig {
   LimitConfig limits;
   DutyConfig duties;
   gpu::Config gpus;
+  ClusterConfig clusters;
 };
 
 // One owner's slot and one guests' slot, on all of this machine.

@@ -41,12 +41,6 @@ bool same_network(const std::string& one, const std::string& other, unsigned pre
   return true;
 }
 
-std::string parse_interface(const std::string& text) {
-  if (!is_plain_name(text) || text.size() >= IFNAMSIZ)
-    fail("'{}' is not the name of a network interface; `ip link` lists them", printable(text));
-  return text;
-}
-
 void parse_address_and_prefix(const std::string& text, driver::GuestNetwork& network) {
   const auto parts = split(text, '/');
   network.ip = parse_ip(std::string(parts.front()));
@@ -85,6 +79,12 @@ std::string parse_mac(const std::string& text) {
 }
 
 }  // namespace
+
+std::string parse_interface(const std::string& text) {
+  if (!is_plain_name(text) || text.size() >= IFNAMSIZ)
+    fail("'{}' is not the name of a network interface; `ip link` lists them", printable(text));
+  return text;
+}
 
 void read_network(config::TableReader& table, HostConfig& host) {
   table.text("interface", [&](auto& text) { host.interface = parse_interface(text); });

@@ -6,6 +6,8 @@
 
 namespace sublet::hostd {
 
+std::string parse_interface(const std::string& text);
+
 void read_network(config::TableReader& table, HostConfig& host);
 void read_network(config::TableReader& table, driver::GuestNetwork& network);
 

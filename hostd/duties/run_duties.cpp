@@ -103,6 +103,7 @@ void RunDuties::State::run_prologue() {
 
 // The state is missing where there is nothing to do.
 RunDuties::RunDuties(HostDuties& host, const pb::Start& order) {
+  if (order.has_within()) return;  // the node's run has done them
   if (host.state_->has_scripts() || host.state_->scratch.is_in_use())
     state_ = std::make_unique<State>(*host.state_, order);
 }

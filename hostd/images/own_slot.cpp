@@ -4,6 +4,7 @@
 
 #include "common/os/log.hpp"
 #include "hostd/images/job_folders.hpp"
+#include "images/archive.hpp"
 
 namespace sublet::hostd {
 namespace {
@@ -60,14 +61,15 @@ void OwnSlot::advance(const pb::Start& order, const pb::Account& account) {
     record.set_driver(std::string(name_of(pool.driver)));
     record.set_priority(std::string(name_of(pool.priority)));
     record.set_root(root);
-    if (order.image().untrusted()) *record.mutable_tenant() = account;
+    if (order.image().untrusted() && !order.has_node()) *record.mutable_tenant() = account;
     os::make_directory(plan_.spec.directory.parent_path(), 0711);
     os::make_directory(plan_.spec.directory, 0711);
     os::replace_file(plan_.spec.directory / record_name, record.SerializeAsString());
 
     driver::SlotSpec spec = spec_for(record);
     fit_to(order.demand(), spec);
-    if (!root.empty()) add_folders_of(order.program(), account, pool, spec.shared_folders);
+    if (!root.empty() && !order.has_node())
+      add_folders_of(order.program(), account, pool, spec.shared_folders);
     return plan_.make_driver(pool, std::move(spec));
   });
 }
@@ -75,9 +77,16 @@ void OwnSlot::advance(const pb::Start& order, const pb::Account& account) {
 driver::SlotSpec OwnSlot::spec_for(const pb::OwnSlotRecord& record) const {
   driver::SlotSpec spec = plan_.spec;
   if (record.root().empty()) return spec;
-  const SlotConfig booted = plan_.pool.with_root(record.root());
-  spec.root = booted.root;
-  spec.shared_folders = booted.shared_folders();
+  spec.root = record.root();
+  if (spec.disk) spec.disk->image = spec.root / images::disk_file;
+  if (spec.disk || spec.sealed_ids != 0) {
+    spec.shared_folders = spec.files = spec.boot_scripts = {};
+    return spec;
+  }
+  const SlotConfig booted = plan_.pool.with_root(spec.root);
+  // A node cannot know which folders its members' jobs will need.
+  spec.shared_folders =
+      spec.network.is_private() ? folders_for_images(plan_.pool) : booted.shared_folders();
   spec.files = booted.files;
   spec.boot_scripts = booted.boot_scripts;
   if (!record.has_tenant()) return spec;

@@ -16,6 +16,12 @@ namespace {
 using namespace std::chrono_literals;
 using driver::Pace;
 
+os::Cgroup group_for(const CgroupTree& tree, const pb::Start& order, bool guest) {
+  const RunId run = wire::to_model(order.run());
+  if (!order.has_within()) return tree.for_run(run, guest);
+  return tree.for_run(wire::to_model(order.within()), guest).child("run-" + to_string(run));
+}
+
 // Locked pages and the like stay behind after any paging.
 bool has_left(Bytes before, Bytes after) { return after <= std::max(before / 20, 8 * mebibyte); }
 
@@ -25,9 +31,10 @@ CgroupControl::CgroupControl(wire::EventLoop& loop, CgroupTree& tree, const Topo
                              const pb::Start& order, bool guest)
     : loop_(loop),
       tree_(tree),
-      group_(tree.for_run(wire::to_model(order.run()), guest)),
+      group_(group_for(tree, order, guest)),
       guest_(guest),
-      has_tenant_(order.image().untrusted()),
+      is_node_(order.has_node()),
+      has_tenant_(order.image().untrusted() || order.has_account() || order.node().first_id() != 0),
       has_claim_(order.demand().memory() > 0),
       memory_limit_(order.demand().memory()),
       swap_limit_(has_claim_ ? order.demand().swap() : os::any_swap),
@@ -41,7 +48,7 @@ CgroupControl::CgroupControl(wire::EventLoop& loop, CgroupTree& tree, const Topo
     log::warning("{}", error.what());
   }
   MemoryWatch* watch = tree.memory_watch();
-  if (watch == nullptr || order.demand().admin()) return;
+  if (watch == nullptr || order.demand().admin() || order.has_within()) return;
   if (!has_claim_) memory_limit_ = watch->offered();
   watched_ = watch->watch({.describe = [this] { return describe_memory(); },
                            .page_out = [this] { start_pager(); },
@@ -52,8 +59,12 @@ std::vector<os::Fd> CgroupControl::prepare(pb::ToAgent::Launch& launch) {
   group_.create();
   if (memory_limit_ > 0) limit_memory();
   if (launch.process_limit() > 0) os::limit_processes(group_, launch.process_limit());
+  if (is_node_) {
+    group_.delegate_controllers();
+    cgroup().create();
+  }
   std::vector<os::Fd> descriptors =
-      has_tenant_ ? driver::entrances_for_tenant(group_) : group_.entrances();
+      has_tenant_ ? driver::entrances_for_tenant(cgroup()) : cgroup().entrances();
   if (launch.needs_lease()) {
     os::Brake brake = os::brake_of(group_);
     launch.set_brake(brake.word);
@@ -143,6 +154,8 @@ pb::Usage CgroupControl::measure() {
     usage.clear_peak_memory();
     usage.clear_peak_virtual();
   }
+  // One member's excess is not to end the cluster.
+  if (is_node_) usage.clear_oom_kills();
   pb::Usage also;
   // That figure has the pages that the process shares with other jobs, which no limit counts.
   const Bytes ceiling = memory_limit_ > 0 ? memory_limit_ : largest_process_;

@@ -18,7 +18,7 @@ class CgroupControl final : public JobControl {
                 const pb::Start& order, bool guest);
 
   std::vector<os::Fd> prepare(pb::ToAgent::Launch& launch) override;
-  os::Cgroup cgroup() const override { return group_; }
+  os::Cgroup cgroup() const override { return is_node_ ? group_.child("node") : group_; }
   void pin(std::span<const unsigned> cpus) override;
   void set_pace(driver::Pace pace, wire::Callback done) override;
   Milliseconds patience_for_stopping() const override;
@@ -43,6 +43,7 @@ class CgroupControl final : public JobControl {
   CgroupTree& tree_;
   os::Cgroup group_;
   bool guest_;
+  bool is_node_;  // so it has groups beneath it
   bool has_tenant_;
   bool has_claim_;  // on memory; without one its limit is all that the host offers
   Bytes memory_limit_;

@@ -5,8 +5,8 @@
 
 namespace sublet::hostd {
 
-Credentials::Credentials(accounts::Directory& directory, HostTickets& tickets,
-                         const pb::Start& order, Events events)
+Credentials::Credentials(wire::EventLoop& loop, accounts::Directory& directory,
+                         HostTickets& tickets, const pb::Start& order, Events events)
     : tickets_(tickets), order_(order), events_(std::move(events)) {
   const auto on_answer = [this](const std::optional<pb::Account>& account,
                                 const std::string& trouble) {
@@ -15,7 +15,11 @@ Credentials::Credentials(accounts::Directory& directory, HostTickets& tickets,
     if (trouble.empty()) return events_.on_unknown_user();
     events_.on_failure(fmt::format("on {}, {}", os::host_name(), trouble));
   };
-  directory.look_up(order.user(), lifetime_.guard(on_answer));
+  if (order.has_account()) {
+    loop.post(lifetime_.guard([this, on_answer] { on_answer(order_.account(), ""); }));
+  } else {
+    directory.look_up(order.user(), lifetime_.guard(on_answer));
+  }
 }
 
 void Credentials::set_ticket(std::string cache) {

@@ -17,8 +17,8 @@ class Credentials {
     std::function<void(const std::string& why)> on_failure;
   };
 
-  Credentials(accounts::Directory& directory, HostTickets& tickets, const pb::Start& order,
-              Events events);
+  Credentials(wire::EventLoop& loop, accounts::Directory& directory, HostTickets& tickets,
+              const pb::Start& order, Events events);
 
   bool are_complete() const { return complete_; }
   const pb::Account& account() const { return *account_; }

@@ -8,8 +8,13 @@ namespace sublet::hostd {
 
 using namespace std::chrono_literals;
 
-MachineControl::MachineControl(wire::EventLoop& loop, CgroupTree& tree, Slot& slot, RunId run)
-    : AgentControl(slot, run), tree_(tree), retry_(loop), wakefulness_limit_(loop) {
+MachineControl::MachineControl(wire::EventLoop& loop, CgroupTree& tree, Slot& slot, RunId run,
+                               bool is_node)
+    : AgentControl(slot, run),
+      tree_(tree),
+      is_node_(is_node),
+      retry_(loop),
+      wakefulness_limit_(loop) {
   slot.enter(run);
 }
 
@@ -33,6 +38,7 @@ void MachineControl::set_pace(driver::Pace pace, wire::Callback done) {
 }
 
 bool MachineControl::set_own_pace(driver::Pace pace) {
+  if (is_node_) return false;
   AgentControl::set_pace(pace, nullptr);
   return true;
 }
@@ -40,7 +46,7 @@ bool MachineControl::set_own_pace(driver::Pace pace) {
 // A paused machine cannot end a job. And an owner is sure of the memory only once QEMU is gone.
 bool MachineControl::kill(bool at_any_cost) {
   AgentControl::kill(at_any_cost);
-  if (ended() || (!at_any_cost && slot().pace() != driver::Pace::frozen)) return true;
+  if (ended() || (!at_any_cost && !is_node_ && slot().pace() != driver::Pace::frozen)) return true;
   slot().condemn(run());
   if (slot().power() == Slot::Power::stopping && !awake_) awake_ = tree_.wake_guests();
   return true;

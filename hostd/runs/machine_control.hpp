@@ -9,7 +9,8 @@ namespace sublet::hostd {
 // with the whole machine, which needs nothing from the guest.
 class MachineControl final : public AgentControl {
  public:
-  MachineControl(wire::EventLoop& loop, CgroupTree& tree, Slot& slot, RunId run);
+  // A cluster's node stands for all that runs in the machine.
+  MachineControl(wire::EventLoop& loop, CgroupTree& tree, Slot& slot, RunId run, bool is_node);
 
   void set_pace(driver::Pace pace, wire::Callback done) override;
   bool set_own_pace(driver::Pace pace) override;
@@ -21,6 +22,7 @@ class MachineControl final : public AgentControl {
 
  private:
   CgroupTree& tree_;
+  bool is_node_;
   wire::Timer retry_;
   CgroupTree::Wakefulness awake_;
   wire::Timer wakefulness_limit_;

@@ -27,7 +27,7 @@ Run::Run(const Services& services, Journal::Entry entry, Slot& slot,
       slot_(slot),
       control_(std::move(control)),
       events_(std::move(events)),
-      credentials_(services.directory, services.tickets, order_,
+      credentials_(services.loop, services.directory, services.tickets, order_,
                    {.on_complete = [this] { on_credentials(); },
                     .on_unknown_user = [this] { on_unknown_user(); },
                     .on_failure =
@@ -67,6 +67,7 @@ pb::RunReport Run::report() const {
   pb::RunReport report = record_.report();
   if (report.phase() == pb::RunReport::ENDED) return report;
   if (awaits_slot()) report.set_reason(*awaited_);
+  report.set_booted(order_.has_node() && !awaited_ && credentials_.are_complete());
   report.set_walltime_ms(walltime().count());
   if (is_stopped())
     report.set_stopped_ms(report.stopped_ms() + os::uptime().count() - record_.stopped_at_ms());
@@ -121,7 +122,8 @@ void Run::on_credentials() {
   if (launch_ != Launch::done) return advance_launch();
   if (record_.report().ran()) return send_ticket();
   if (awaited_) return events_.on_account();
-  if (!order_.program().has_parallel() || record_.proceeds()) return events_.on_ready();
+  if (!(order_.program().has_parallel() || order_.has_node()) || record_.proceeds())
+    return events_.on_ready();
   events_.on_change();  // tells the server that its room is reserved
 }
 
@@ -135,11 +137,15 @@ void Run::on_slot_ready() {
   if (credentials_.are_complete()) on_credentials();
 }
 
-// The server tries another host, and does not hold this against the job.
+// The server tries another host, and does not hold this against the job. In a cluster there may be
+// no other.
 void Run::on_unknown_user() {
   if (record_.report().ran() && launch_ == Launch::done) return;
+  const std::string why =
+      fmt::format("the user {} has no account on {}", order_.user(), os::host_name());
+  if (order_.has_within()) return fail_to_start(why);
   record_.mutable_report()->set_no_account(true);
-  abandon(fmt::format("the user {} has no account on {}", order_.user(), os::host_name()));
+  abandon(why);
 }
 
 void Run::obey(const pb::ToHost::Proceed& order) {
@@ -155,6 +161,19 @@ void Run::send_ticket() {
   pb::ToAgent renewal = message();
   renewal.set_ticket(credentials_.ticket());
   slot_.send(renewal);
+}
+
+void Run::set_membership(const pb::Membership& membership) {
+  *order_.mutable_node()->mutable_membership() = membership;
+  send_membership();
+}
+
+// The agent ignores one that is no newer than its own.
+void Run::send_membership() {
+  if (order_.node().first_id() == 0) return;
+  pb::ToAgent order = message();
+  *order.mutable_membership() = order_.node().membership();
+  slot_.send(order);
 }
 
 void Run::obey(const order::Start& order) {
@@ -211,6 +230,7 @@ void Run::on_prepared(const std::optional<RunDuties::Objection>& objection) {
 
 void Run::launch() {
   try {
+    if (!slot_.driver().capabilities().has_agent) record_.mutable_report()->set_serves(true);
     journal_.update(record_);  // unrecorded, it could be launched twice
     pb::ToAgent order = message();
     pb::ToAgent::Launch& launch = *order.mutable_launch();
@@ -218,6 +238,11 @@ void Run::launch() {
     if (record_.roster().nodes_size() > 0)
       launch.mutable_program()->mutable_parallel()->mutable_roster()->MergeFrom(record_.roster());
     *launch.mutable_account() = credentials_.account();
+    launch.set_is_node(order_.has_node());
+    if (order_.node().first_id() != 0) {
+      launch.mutable_account()->Clear();  // root
+      *launch.mutable_membership() = order_.node().membership();
+    }
     launch.set_ticket(credentials_.ticket());
     launch.set_memory_limit(order_.demand().memory());
     launch.set_swap_limit(order_.demand().swap());
@@ -251,8 +276,17 @@ void Run::on_report(const pb::AgentRun& report) {
     record_.mutable_report()->set_task_port(report.task_port());
     events_.on_change();
   }
+  if (report.serves() && !record_.report().serves()) {
+    record_.mutable_report()->set_serves(true);
+    save();
+  }
   if (report.braked()) adjust_pace();
   if (!report.ended()) return;
+  if (order_.has_node() && !record_.has_ending() && report.start_failure().empty()) {
+    record_.mutable_ending()->set_outcome(pb::RunReport::LOST);
+    record_.mutable_ending()->set_reason(
+        fmt::format("{} was shut down from within", order_.node().name()));
+  }
   result_ = report;
   ended_at_ = os::uptime() -
               Milliseconds(std::min<std::uint64_t>(report.ended_ms_ago(), os::uptime().count()));
@@ -271,6 +305,7 @@ void Run::on_snapshot(const pb::AgentRun* report) {
   if (report != nullptr) {
     on_report(*report);
     send_ticket();
+    send_membership();
   } else if (record_.has_ending() || fenced_) {
     record_.mutable_report()->set_ran(false);
     close();

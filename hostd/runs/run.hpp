@@ -28,6 +28,8 @@ class Run {
     // Set for a run in a slot of its own, which is then to go. Answered with on_slot_removed().
     wire::Callback on_done_with_slot;
     wire::Callback on_ended;  // may destroy the run
+    // Set for a cluster's node. Called at once, before anything in it is signalled or killed.
+    std::function<void(const pb::RunRecord::Ending&, Milliseconds kill_after)> on_ending;
   };
 
   // What the runs of a host share.
@@ -66,12 +68,18 @@ class Run {
   // Counts against the job, unlike abandon() before the launch.
   void fail_to_start(const std::string& why);
   void set_ticket(const std::string& cache) { credentials_.set_ticket(cache); }
+  void set_membership(const pb::Membership& membership);
+
   // Stands still while the server may be starting the job elsewhere.
   void follow_lease();
   // The job is deleted.
   void terminate();
   // Kills it at once, to be run again if it can be.
   void abandon(const std::string& why);
+  // For a member's job, whose node is ending so.
+  void end_with_node(const pb::RunRecord::Ending& ending, Milliseconds kill_after);
+  // For a node with no job left in it. If it is ending, it need not wait any longer.
+  void stop_lingering();
 
   void on_report(const pb::AgentRun& report);
   void on_pace_set() { control_->on_pace_set(); }
@@ -129,6 +137,7 @@ class Run {
   void launch();
   void unpark_cards();
   void send_ticket();
+  void send_membership();
   void update_phase(bool displaced, Milliseconds since);
   void apply_pace(const wire::Callback& then = {});
   void adjust_pace();

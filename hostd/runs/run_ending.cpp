@@ -99,6 +99,25 @@ void Run::abandon(const std::string& why) {
   end(ending_as(Report::LOST, why), {});
 }
 
+// Only the cluster's walltime is known here to end it for good. If it is deleted, the server has
+// deleted the members' jobs first.
+void Run::end_with_node(const Ending& ending, Milliseconds kill_after) {
+  if (ending.exit_status() == exit_status::over_walltime)
+    return end(over_limit(exit_status::aborted, "its cluster's walltime is over"),
+               Seconds(order_.kill_delay_s()));
+  if (ending.outcome() == Report::EVICTED) {
+    signalled_ |=
+        slot_.driver().capabilities().shares_kernel;  // with all else in the node's cgroup
+    return end(ending_as(Report::EVICTED, ending.reason(), ending.signal()), kill_after);
+  }
+  end(ending_as(Report::LOST, "its node has gone down", SIGTERM),
+      std::min<Milliseconds>(kill_after, Seconds(order_.kill_delay_s())));
+}
+
+void Run::stop_lingering() {
+  if (record_.has_ending() && !killing_) end({}, {});
+}
+
 // The first reason to end a run stands; a later one can only hasten the kill.
 void Run::end(Ending ending, Milliseconds kill_after) {
   if (closing_) return;
@@ -115,6 +134,7 @@ void Run::end(Ending ending, Milliseconds kill_after) {
   }
   if (launch_ != Launch::done) record_.mutable_report()->set_ran(false);
   save();
+  if (events_.on_ending) events_.on_ending(record_.ending(), kill_after);
   if (!record_.report().ran()) return close();
   if (kill_after > 0ms && (is_displaced() ? is_warned() : record_.held())) apply_pace();
   pursue_ending();
@@ -128,6 +148,8 @@ void Run::pursue_ending() {
   if (!record_.report().ran()) return close();
   const Milliseconds left = Milliseconds(record_.ending().kill_at_ms()) - os::uptime();
   if (killing_ || left <= 0ms) return kill();
+  // The jobs in a node get their own signal, but an owner's warning is for all of it.
+  if (order_.has_node() && !is_warned()) signalled_ = true;
   if (record_.ending().signal() != 0 && !std::exchange(signalled_, true)) {
     guarded([&] { control_->signal(record_.ending().signal()); });
   }
@@ -160,6 +182,7 @@ void Run::on_slot_lost(const std::string& why) {
 
 void Run::close() {
   closing_ = true;
+  if (events_.on_ending) events_.on_ending(record_.ending(), {});
   this_step_.renew();
   if (!ended_at_) ended_at_ = os::uptime();
   time_limit_.cancel();
@@ -174,7 +197,7 @@ void Run::close() {
 // and was not.
 bool Run::ended_by_itself() const {
   if (!record_.has_ending()) return true;
-  if (!result_ || record_.report().usage().oom_kills() > 0) return false;
+  if (!result_ || order_.has_node() || record_.report().usage().oom_kills() > 0) return false;
   return ended_at_->count() < record_.ending().decided_at_ms() ||
          (record_.ending().signal() == 0 &&
           result_->exit_status() != exit_status::signalled + SIGKILL);
@@ -202,7 +225,7 @@ void Run::conclude() {
   // An owner need not wait for the rest.
   if (evicted_ || stop_deadline_.pending())
     stop_deadline_.start({}, evicted_ ? events_.on_overdue : events_.on_stopped);
-  if (!ending.has_exit_status() || !result_) return deliver();
+  if (!ending.has_exit_status() || !result_ || order_.has_node()) return deliver();
   pb::ToAgent order = message();
   order.set_last_words("=>> PBS: job killed: " + ending.reason());
   slot_.send(order);

@@ -57,6 +57,9 @@ std::string harm_to(const Journal::Entry& run, const ConfigChange& change) {
   if (to.duties.scratch != from.duties.scratch) return "has its scratch directory in the old place";
   if (to.limits.reserved_cpus != from.limits.reserved_cpus)
     return "is on the host, whose CPUs would be numbered anew";
+  if (run.order.has_node() && (to.clusters != from.clusters || to.address != from.address ||
+                               to.interface != from.interface))
+    return "is a virtual cluster, whose network or volume would move";
   if (to.sharing != from.sharing) return "is on the host, whose sharing would change";
   const auto is_gone = [cpus = to.cpus](unsigned cpu) { return cpu >= cpus; };
   if (run.order.demand().cpus() > to.cpus ||
@@ -89,7 +92,7 @@ void ConfigChange::check_against(std::span<const Journal::Entry> runs) const {
   Bytes memory = 0;
   std::map<std::string, unsigned> cpus_by_slot;
   for (const Journal::Entry& run : runs) {
-    if (run.record.report().phase() == pb::RunReport::ENDED) continue;
+    if (run.record.report().phase() == pb::RunReport::ENDED || run.order.has_within()) continue;
     if (const std::string harm = harm_to(run, *this); !harm.empty())
       fail("job {} {}; {}", run.order.program().job_id(), harm, fix);
     memory += run.order.demand().memory();

@@ -36,8 +36,15 @@ void Extractor::add_directory(const std::string& path) const {
 void Extractor::add_file(const std::string& path, const Node& node, const Source& data) const {
   os::Fd file(::openat(root_.get(), path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   check(static_cast<bool>(file), path);
-  for (std::string_view piece; !(piece = data()).empty();)
-    check(os::write_all(file.get(), piece), path);
+  for (std::string_view piece; !(piece = data()).empty();) {
+    // Most of a disk is zeros.
+    const bool is_hole =
+        path == disk_file && piece.find_first_not_of('\0') == std::string_view::npos;
+    check(is_hole ? ::lseek(file.get(), std::ssize(piece), SEEK_CUR) >= 0
+                  : os::write_all(file.get(), piece),
+          path);
+  }
+  if (path == disk_file) check(::ftruncate(file.get(), static_cast<off_t>(node.size)) == 0, path);
   describe(path, node);
   if (trust_ == Trust::trusted && is_root_ && !node.capability.empty()) {
     const int result = ::fsetxattr(file.get(), capability_attribute, node.capability.data(),

@@ -55,6 +55,7 @@ std::shared_ptr<Node> file_at(const Tree& tree, std::string_view path) try {
 
 void SystemFinder::see(std::string_view path, Node& node, std::string_view head) {
   node.machine = machine_of(head);
+  if (path == machine_file) machine_ = machine_in(head);
   if (name_of(path).find("release") == std::string_view::npos) return;
   names_[&node] = printable(trim(name_in(head.substr(0, 4 * kibibyte))).substr(0, longest_name));
 }
@@ -64,6 +65,10 @@ Contents SystemFinder::describe(const Tree& tree) const {
   for (const char* path : {"etc/os-release", "usr/lib/os-release", "etc/redhat-release"}) {
     const auto name = names_.find(file_at(tree, path).get());
     if (name != names_.end() && contents.system.empty()) contents.system = name->second;
+  }
+  if (const auto disk = tree.find(disk_file); disk && disk->is_file() && !machine_.empty()) {
+    contents.machine = machine_;
+    contents.system = fmt::format("A whole disk ({})", join(machine_, ", "));
   }
   if (const auto shell = file_at(tree, "bin/sh")) {
     contents.has_shell = (shell->mode & S_IXUSR) != 0 && shell->size > 0;

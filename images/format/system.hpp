@@ -13,6 +13,7 @@ class SystemFinder {
 
  private:
   std::map<const Node*, std::string> names_;
+  std::vector<std::string> machine_;
 };
 
 }  // namespace sublet::images

@@ -1,5 +1,6 @@
 // Finds the Linux root on a raw disk.
 #include <blkid.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -76,8 +77,23 @@ Volume root_among(int disk, const std::vector<Volume>& volumes, const std::strin
   fail(
       "found no Linux root on ext2, ext3 or ext4{}; the disk has {}. Export the root with "
       "`virt-tar-out -a DISK / root.tar`, or in the running system with `tar --one-file-system "
-      "--sparse --xattrs -cf root.tar -C / .`, and import that",
+      "--sparse --xattrs -cf root.tar -C / .`, and import that; or keep it as it is with "
+      "--whole-disk",
       choice.empty() ? "" : " in partition " + shown(choice), describe(volumes));
+}
+
+void keep_whole(int disk, const Import& request, Draft& draft) {
+  if (!request.choice.empty()) fail("--select does not go with --whole-disk");
+  // Both a master boot record and the one that protects a GPT end so.
+  if (!read_whole(read_range(disk, 0, sector)).ends_with("\x55\xaa")) {
+    fail(
+        "this is not a raw or qcow2 disk that boots; other disks convert with `qemu-img convert -O "
+        "qcow2`");
+  }
+  const auto size = static_cast<Bytes>(::lseek(disk, 0, SEEK_END));
+  draft.tree().put(disk_file, draft.store(disk_file, {.mode = S_IFREG | 0600, .size = size},
+                                          read_range(disk, 0, size)));
+  draft.write_text(machine_file, join(request.machine, " ") + "\n");
 }
 
 // A slot mounts nothing from the image's fstab.
@@ -99,6 +115,7 @@ void heed_fstab(Draft& draft) {
 }  // namespace
 
 void read_disk(int disk, const Import& request, Draft& draft) {
+  if (!request.machine.empty()) return keep_whole(disk, request, draft);
   const std::vector<Volume> volumes = volumes_on(disk);
   if (volumes.empty()) {
     fail(

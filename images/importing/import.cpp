@@ -38,6 +38,8 @@ void refuse_option(const std::string& value, std::string_view option, std::strin
 
 // The draft holds the files of a tarball or a directory, which may be a container image's.
 void read_from_files(const Import& request, Draft& draft) {
+  if (!request.machine.empty())
+    fail("--whole-disk needs a raw or qcow2 disk, and this holds files");
   if (is_container_image(draft)) {
     const Draft files = std::exchange(draft, draft.another());
     return read_container_image(files, request, draft);
@@ -122,6 +124,7 @@ void convert(const Import& request, const Scratch& output) {
     read_file(input.get(), request, files, draft);
   }
   progress::finish();
+  if (draft.tree().find(machine_file)) return write_image(draft, output);
   descend_to_root(draft.tree());
   if (const Node& shell = require_shell(draft.tree()); shell.uid != 0) {
     progress::say(fmt::format("The files of user {}, who owns /bin/sh, become root's", shell.uid));

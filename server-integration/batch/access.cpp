@@ -53,6 +53,7 @@ bool holds_office(const Settings& settings, std::string_view list, const Caller&
 }
 
 bool may_submit(const Settings& settings, const Caller& caller) {
+  if (caller.inside != 0) return true;
   return !caller.name.empty() &&
          (settings.server.text("acl_submitters").empty() || is_starter(settings, caller) ||
           is_listed(settings, settings.server, "acl_submitters", caller));
@@ -138,6 +139,12 @@ bool owns(const Settings& settings, const pb::JobRecord& job, const Caller& call
 
 bool sees_all_jobs(const Settings& settings, const Caller& caller) {
   return settings.server.flag("query_other_jobs") || is_operator(settings, caller);
+}
+
+bool sees(const Settings& settings, const pb::JobRecord& job, const Caller& caller) {
+  if (caller.inside != 0)
+    return job.cluster().founder() == caller.inside && !job.cluster().holds_nodes();
+  return job.uid() == caller.uid || sees_all_jobs(settings, caller);
 }
 
 // As in TORQUE, both lists must admit the caller unless acl_logic_or is set.

@@ -24,6 +24,9 @@ struct Caller {
   std::string host;       // empty for the server's; a number for a machine that has not joined
   std::string principal;  // if Kerberos is behind the request
   bool has_ticket = false;
+  // From within a sealed cluster: its founder, and who they are there.
+  JobNumber inside = 0;
+  std::string member;
 
   // For messages and the log.
   std::string describe() const;
@@ -43,6 +46,7 @@ bool is_owner(const Settings& settings, const pb::Owners& owners, const Caller& 
 
 bool owns(const Settings& settings, const pb::JobRecord& job, const Caller& caller);
 bool sees_all_jobs(const Settings& settings, const Caller& caller);
+bool sees(const Settings& settings, const pb::JobRecord& job, const Caller& caller);
 
 // Throws unless the caller may submit to the queue.
 void check_queue_admits(const Settings& settings, const std::string& queue_name,

@@ -5,6 +5,7 @@
 
 #include "common/model/choice.hpp"
 #include "common/model/host_range.hpp"
+#include "common/model/subnet.hpp"
 #include "common/model/text.hpp"
 #include "scheduler-hooks/policy.hpp"
 
@@ -77,9 +78,23 @@ std::string changed_list(Type type, std::vector<std::string> items, const Change
   return join(items, ",");
 }
 
+std::string canonical_range(Type type, std::string_view value) {
+  constexpr Range vxlan_ids{1, 0xffffff};
+  constexpr Range unprivileged_ports{1024, 65535};
+  if (type != Type::port && lower_case(value) == "none") return "none";
+  const Range range =
+      parse_range(value, type == Type::network_ids ? vxlan_ids : unprivileged_ports);
+  if (range.first == range.last) return std::to_string(range.first);
+  if (type == Type::port) fail(Fault::bad_value, "give one port");
+  return fmt::format("{}-{}", range.first, range.last);
+}
+
 std::string canonical_word(const AttributeDefinition& definition, std::string_view value) {
   const Type type = definition.type;
   if (type == Type::size) return canonical_size(value);
+  if (type == Type::subnet) return to_string(parse_subnet(value));
+  if (type == Type::network_ids || type == Type::ports || type == Type::port)
+    return canonical_range(type, value);
   if (type == Type::choice) {
     const auto choices = words(definition.choices);
     return std::string(choices[choose<std::size_t>(choices, value)]);
@@ -169,6 +184,8 @@ void Attributes::change(const Change& change) {
       fail(Fault::bad_value, "{}.{}: only amounts have a maximum, such as walltime, mem and ncpus",
            name, resource.name);
     }
+    if (resource.name == "cluster")
+      fail(Fault::bad_value, "{}.cluster: each job must name its cluster itself", name);
     ResourceList together = resources(name);
     together[resource.name] = resource.value;
     if (type == Type::resource_defaults) node_requests(together);

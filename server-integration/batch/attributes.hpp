@@ -26,6 +26,10 @@ struct AttributeDefinition {
     licences,
     size,
     choice,
+    subnet,
+    network_ids,
+    ports,
+    port,
     policy,  // one of the scheduler's, which has its own defaults
     read_only
   };

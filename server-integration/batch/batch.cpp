@@ -32,6 +32,7 @@ Batch::Batch(StoredCluster stored, const Circumstances& circumstances, MakeSecre
       counters_(stored.counters),
       settings_(stored.server ? Settings(*stored.server, circumstances) : Settings(circumstances)),
       images_(stored.entries),
+      clusters_(stored.entries),
       owning_queues_(settings_.owning_queues()),
       usage_saved_at_(now) {
   ++counters_.epoch;
@@ -45,6 +46,7 @@ Batch::Batch(StoredCluster stored, const Circumstances& circumstances, MakeSecre
   publish_images(true);
   restart_probe(true);
   publish_licences();
+  for (auto& [founder, cluster] : clusters_.clusters()) cluster.scheduler.advance(now_);
   for (const pb::HostDescription& description : stored.hosts)
     restore_assignment(describe_host(description));
   for (pb::JobRecord& record : stored.jobs) {
@@ -52,9 +54,9 @@ Batch::Batch(StoredCluster stored, const Circumstances& circumstances, MakeSecre
     for (int index = 0; job.is_placed() && index < job.parts().size(); ++index) {
       job.exchanges.emplace_back();
       if (!has_ended(job.part(index)))
-        hosts_.at(job.part(index).host()).parts[job.number()] = index;
+        hosts_.at(job.part(index).host()).parts.emplace(job.number(), index);
     }
-    if (job.is_placed()) scheduler_.resume(job.number(), job.shape);
+    if (job.is_placed()) scheduler_for(job.record).resume(job.number(), job.shape);
     if (!job.record.flag().empty()) flagged_.insert(job.number());
     if (job.is_placed() && !job.shape->licences.empty()) licence_holders_.insert(job.number());
     if (job.is_complete()) finished_.push_back(job.number());
@@ -63,11 +65,12 @@ Batch::Batch(StoredCluster stored, const Circumstances& circumstances, MakeSecre
   std::ranges::sort(finished_, {},
                     [this](JobNumber number) { return jobs_.at(number).record.completed_at(); });
   for (const auto& [name, host] : hosts_) publish_load(host);
+  tend_clusters();
 }
 
 Job& Batch::add_job(pb::JobRecord record) {
   Job& job = jobs_[record.number()];
-  job.shape = scheduler_.intern(shape_of(record));
+  job.shape = scheduler_for(record).intern(shape_of(record));
   job.record = std::move(record);
   if (!job.is_complete()) unfinished_.add(*job.shape);
   if (job.record.request_id() != 0)
@@ -79,6 +82,7 @@ Job& Batch::add_job(pb::JobRecord record) {
 void Batch::advance(Time now) {
   now_ = now;
   scheduler_.advance(now);
+  for (auto& [founder, cluster] : clusters_.clusters()) cluster.scheduler.advance(now);
   images_.advance(now);
   if (now_ >= usage_saved_at_ + usage_saving_interval) save_all_usage();
   forget_missing_accounts("");
@@ -126,7 +130,9 @@ std::optional<Time> Batch::next_deadline() const {
 Effects Batch::take_effects() {
   advance_probe();
   publish_images();
+  tend_clusters();
   if (settings_.server.flag("scheduling")) carry_out(scheduler_.schedule());
+  publish_networks();
   for (const JobNumber number : std::exchange(unsaved_jobs_, {}))
     effects_.changes.jobs[number] = jobs_.at(number).record;
   return std::exchange(effects_, {});
@@ -140,6 +146,7 @@ Batch::Receipt Batch::submit(const pb::Submit& request, const Caller& caller) {
   Submission submission = rehearse(request, caller, Feasibility::required);
   ++counters_.next_job;
   effects_.changes.counters = counters_;
+  if (submission.cluster) clusters_.put(std::move(*submission.cluster));
   submission.record.set_created_at(now_.count());
   Job& job = add_job(std::move(submission.record));
   effects_.changes.new_jobs[job.number()] = std::move(submission.contents);
@@ -151,10 +158,16 @@ Batch::Receipt Batch::submit(const pb::Submit& request, const Caller& caller) {
 
 Submission Batch::rehearse(const pb::Submit& request, const Caller& caller,
                            Feasibility feasibility) {
-  images_.note_groups(caller);
+  if (caller.inside == 0) images_.note_groups(caller);
   publish_images();
+  std::string name = cluster_named_in(request.options());
+  if (name.empty() && caller.inside != 0)
+    name = clusters_.clusters().at(caller.inside).record.name();
+  if (name.empty() && request.options().has_cluster())
+    fail(Fault::bad_request, "these options are for a cluster");
   Submission submission =
-      accept(request, caller, counters_.next_job, settings_, cluster(), feasibility);
+      name.empty() ? accept(request, caller, counters_.next_job, settings_, cluster(), feasibility)
+                   : rehearse_for_cluster(request, caller, name, feasibility);
   check_room_in_queue(shape_of(submission.record));
   return submission;
 }
@@ -171,15 +184,17 @@ const Job& Batch::find_job(std::string_view job_id) const {
 
 const Job* Batch::placed_job(RunId run) const {
   const auto job = jobs_.find(run.job);
-  return job != jobs_.end() && job->second.is_placed() && job->second.run() == run ? &job->second
-                                                                                   : nullptr;
+  return job != jobs_.end() && job->second.is_placed() &&
+                 job->second.record.attempt().number() == run.attempt
+             ? &job->second
+             : nullptr;
 }
 
 Job& Batch::own_unfinished_job(std::string_view job_id, const Caller& caller) {
   Job& job = jobs_.at(find_job(job_id).number());
   if (!is_operator(settings_, caller)) {
     check_submitter(settings_, caller);
-    if (job.record.uid() != caller.uid)
+    if (!is_in_charge_of(job, caller))
       fail(Fault::unauthorized, "operation not permitted on another user's job");
   }
   if (job.is_complete()) fail(Fault::bad_state, "invalid state for job - COMPLETE");
@@ -282,6 +297,7 @@ void Batch::complete(Job& job, std::optional<int> exit_status, const std::string
                         exit_status ? fmt::format(" with status {}", *exit_status) : "",
                         comment.empty() ? "" : ": ", comment));
   announce(JobEvent::Kind::ended, job, comment);
+  dissolve(job, comment);
   changed(job);
 }
 
@@ -298,11 +314,13 @@ void Batch::changed(Job& job) {
 }
 
 void Batch::update_lane(const Job& job) {
+  scheduler::Scheduler& scheduler = scheduler_for(job.record);
   if (job.state() == 'Q' && !job.resting) {
-    scheduler_.enqueue(job.number(), job.record.priority(), job.shape, job.eligible_at());
+    scheduler.enqueue(job.number(), job.record.priority(), job.shape, job.eligible_at());
   } else {
-    scheduler_.withdraw(job.number(), job.record.priority(), *job.shape);
+    scheduler.withdraw(job.number(), job.record.priority(), *job.shape);
   }
+  index_in_cluster(job);
 }
 
 void Batch::note(const Job& job, std::string_view event) {

@@ -10,6 +10,7 @@
 #include "server-integration/batch/job.hpp"
 #include "server-integration/batch/licence_probe.hpp"
 #include "server-integration/batch/submission.hpp"
+#include "server-integration/clusters/nodes.hpp"
 #include "server-integration/images/registry.hpp"
 #include "server-integration/store/store.hpp"
 
@@ -17,7 +18,7 @@ namespace sublet::server {
 
 struct HostOrder {
   std::string host;
-  pb::ToHost message;  // a start names only its run: the rest is in the store
+  pb::ToHost message;  // a start or a network is only named: the rest is added as it leaves
 };
 
 struct Effects {
@@ -43,7 +44,9 @@ struct HostState {
     std::string leaving;        // the image that it may still be running until then
     Time ready_at{};            // when the boot ended, or is expected to
   } boot;
-  std::map<JobNumber, int> parts;  // that have not ended: each job's number, and which of its parts
+  // That have not ended: each job's number, and which of its parts. Only in a virtual cluster can a
+  // job have several.
+  std::set<std::pair<JobNumber, int>> parts;
   pb::FromHost::Reclaims reclaims;
   pb::Owners owners;
   pb::Gauges gauges;
@@ -128,6 +131,15 @@ class Batch {
   // What waits for the image: jobs, and their CPUs.
   scheduler::Amounts demand_for(const std::string& image) const;
 
+  // Their changes are stored, and reach the hosts, with the next effects.
+  ClusterRegistry& virtual_clusters() { return clusters_; }
+  const ClusterRegistry& virtual_clusters() const { return clusters_; }
+  // Null once that job has ended.
+  const Job* founder_of(const VirtualCluster& cluster) const;
+  // The site's, or for a member's job its cluster's.
+  scheduler::Scheduler& scheduler_for(const pb::JobRecord& record);
+  const scheduler::Scheduler& scheduler_for(const pb::JobRecord& record) const;
+
   using Standing = scheduler::FairShare::Standing;
   // Of each user or group that fair share remembers.
   std::map<std::string, Standing> standings(scheduler::Scope scope) const;
@@ -194,6 +206,30 @@ class Batch {
   void store_assignment(HostState& host);
   void add_images(scheduler::Activity& activity, const HostState& host) const;
 
+  // In batch_clusters.cpp.
+  VirtualCluster* cluster_of(const pb::JobRecord& record);
+  void index_in_cluster(const Job& job);
+  void split_into_nodes(const Job& job, pb::JobRecord::Attempt& attempt);
+  void steer_nodes(Job& job);
+  // Ends a cluster's other jobs, if this is its founder.
+  void dissolve(const Job& founder, const std::string& why);
+  void tend_clusters();
+  void drop_nodes(VirtualCluster& cluster);
+  void reshape(Job& job, const pb::ClusterRecord& cluster);
+  void retire_idle_nodes(const VirtualCluster& cluster);
+  void hold_as_a_whole(const VirtualCluster& cluster);
+  void announce_members(VirtualCluster& cluster);
+  void send_membership(const Job& job, int index);
+  void update_nodes_on(const HostState& host);
+  void publish_networks();
+
+  // In batch_members.cpp.
+  Submission rehearse_for_cluster(const pb::Submit& request, const Caller& caller,
+                                  const std::string& name, Feasibility feasibility);
+  bool is_in_charge_of(const Job& job, const Caller& caller) const;
+  void publish_nodes(VirtualCluster& cluster, const std::vector<NodePlace>& places);
+  void start_members_jobs(VirtualCluster& cluster);
+
   // In batch_licences.cpp.
   void restart_probe(bool forget);
   void advance_probe();
@@ -218,12 +254,14 @@ class Batch {
 
   // A job from its placement to its end, in batch_runs.cpp.
   void place(const scheduler::Placement& placement);
+  void begin_attempt(Job& job, pb::JobRecord::Attempt attempt);
   void on_run_report(HostState& host, const pb::RunReport& report);
-  void write_off(HostState& host, JobNumber number, pb::RunReport::Outcome outcome,
+  void write_off(JobNumber number, int index, pb::RunReport::Outcome outcome,
                  const std::string& why);
   void on_part_ended(Job& job, int index);
   void steer(Job& job);
   void steer_parallel(Job& job);
+  void hold(Job& job, int index, bool held);
   void end_parts(Job& job);
   void on_run_ended(Job& job);
   void requeue_or_end(Job& job, const pb::RunReport& report);
@@ -234,6 +272,7 @@ class Batch {
   Counters counters_;
   Settings settings_;
   ImageRegistry images_;
+  ClusterRegistry clusters_;
   scheduler::Scheduler scheduler_;
   std::map<JobNumber, Job> jobs_;
   std::map<std::string, HostState> hosts_;
@@ -259,6 +298,7 @@ class Batch {
 
   Effects effects_;
   std::set<JobNumber> unsaved_jobs_;
+  std::set<JobNumber> stirred_clusters_;  // by their founders
 };
 
 }  // namespace sublet::server

@@ -3,6 +3,7 @@
 
 #include "common/model/error.hpp"
 #include "common/model/text.hpp"
+#include "common/os/tcp.hpp"
 #include "common/wire/heartbeat.hpp"
 #include "server-integration/batch/batch.hpp"
 
@@ -78,6 +79,11 @@ void Batch::check_host(const pb::HostDescription& description, const std::string
   const std::string& name = description.name();
   if (!is_plain_name(name)) fail(Fault::bad_request, "a host needs a name");
   parse_sharing(description.sharing());
+  // It goes into the other hosts' firewall rules.
+  if (const std::string& own = description.fabric().address();
+      !own.empty() && (!os::is_numeric_address(own) ||
+                       own.find_first_not_of("0123456789abcdef.:") != std::string::npos))
+    fail(Fault::bad_value, "its address '{}' is none", printable(own));
   if (std::ranges::count(description.slots(), true, &pb::SlotDescription::bootable) > 1)
     fail(Fault::bad_value, "it has more than one bootable slot");
   std::set<std::string_view> slots;
@@ -141,6 +147,7 @@ void Batch::host_connected(const pb::FromHost& snapshot, const std::string& addr
   host_reported(name, snapshot);
   *order(name).mutable_owners() = host.owners;
   account_for_unreported(host, snapshot, has_same_slots);
+  update_nodes_on(host);
   publish_load(host);
 }
 
@@ -178,7 +185,7 @@ void Batch::replace_renamed_host(HostState& host) {
   if (former == hosts_.end()) return;
   for (const auto& [number, index] : std::exchange(former->second.parts, {})) {
     jobs_.at(number).part(index).set_host(host.name());
-    host.parts[number] = index;
+    host.parts.emplace(number, index);
     changed(jobs_.at(number));
   }
   remove_host(std::string(former->first));
@@ -225,15 +232,15 @@ void Batch::account_for_unreported(HostState& host, const pb::FromHost& snapshot
                                    bool has_same_slots) {
   std::set<RunId> reported;
   for (const Report& report : snapshot.runs()) reported.insert(wire::to_model(report.run()));
-  for (const auto& [number, index] : std::map(host.parts)) {
+  for (const auto& [number, index] : std::set(host.parts)) {
     Job& job = jobs_.at(number);
-    if (reported.contains(job.run())) continue;
+    if (reported.contains(job.run(index))) continue;
     const bool never_arrived = job.part(index).incarnation() == host.description.incarnation() &&
                                !job.part(index).report().ran();
     if (never_arrived && has_same_slots && job.state() != 'E') {
-      *order(host.name()).mutable_start()->mutable_run() = wire::to_message(job.run());
+      *order(host.name()).mutable_start()->mutable_run() = wire::to_message(job.run(index));
     } else {
-      write_off(host, number, never_arrived ? Report::REFUSED : Report::LOST,
+      write_off(number, index, never_arrived ? Report::REFUSED : Report::LOST,
                 fmt::format("host {} was restarted", host.name()));
     }
   }
@@ -296,7 +303,8 @@ void Batch::host_disconnected(const std::string& name, std::string_view why) {
 
 void Batch::give_up_on(const std::string& name, const std::string& why) {
   HostState& host = hosts_.at(name);
-  while (!host.parts.empty()) write_off(host, host.parts.begin()->first, Report::LOST, why);
+  while (!host.parts.empty())
+    write_off(host.parts.begin()->first, host.parts.begin()->second, Report::LOST, why);
   publish_load(host);
 }
 

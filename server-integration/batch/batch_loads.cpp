@@ -26,11 +26,16 @@ bool takes_jobs(const pb::SlotDescription& slot, const std::string& state) {
          (slot.bootable() || state != name_of(SlotState::booting));
 }
 
-Time planned_end(const Job& job, Time now) {
-  const Part& first = job.first_part();
-  const Time begins =
-      first.report().ran() ? now - job.progress(now) : std::max(now, Time(first.ready_at()));
-  return begins + job.shape->duration();
+// Xen's guests join no bridge.
+std::optional<scheduler::ClusterOffer> cluster_offer(const pb::HostDescription& host,
+                                                     const pb::SlotDescription& slot,
+                                                     bool is_networked) {
+  if (!host.has_fabric() || slot.driver() == "xen") return std::nullopt;
+  const pb::Fabric& fabric = host.fabric();
+  return {{.is_machine = is_virtual_machine(slot),
+           .has_vxlan = !fabric.address().empty() || !is_networked,
+           .has_trunk = fabric.trunk_mtu() > 0,
+           .volume_store = fabric.volume_store()}};
 }
 
 }  // namespace
@@ -52,7 +57,8 @@ void Batch::publish_host(HostState& host) {
                           node.flag("admin_slot_enabled") && !is_virtual_machine(slot),
                           slot.bootable(),
                           slot.pool().empty() ? Pool::none : parse_pool(slot.pool()),
-                          slot.confines()});
+                          slot.confines(),
+                          cluster_offer(host.description, slot, settings_.networked)});
     if (parse_priority(slot.priority()) == Priority::high && settings_.queues.contains(queue) &&
         owners_queues.insert(queue).second)
       add_owners(owners, settings_.queue(queue));
@@ -87,9 +93,10 @@ void Batch::publish_load(const HostState& host) {
     for (const auto& [number, which] : host.parts) {
       const Job& job = jobs_.at(number);
       const Part& part = job.parts()[which];
-      if (part.node() != host.slots[index].name()) continue;
+      if (job.record.has_cluster()) stirred_clusters_.insert(job.record.cluster().founder());
+      if (part.node() != host.slots[index].name() || job.is_members()) continue;
       activity.occupants.push_back({number, index, wire::to_model(part.demand()),
-                                    planned_end(job, now_),
+                                    job.planned_end(now_),
                                     is_displaced(part) && !part.demand().admin()});
     }
   }

@@ -50,11 +50,13 @@ void Batch::move_guest(Job& job) {
 }
 
 void Batch::publish_standstill(const Job& job) {
-  if (!job.is_stopped()) return scheduler_.set_standstill(job.number(), std::nullopt);
-  const bool is_movable = job.state() == 'S' && job.record.rerunnable() &&
+  scheduler::Scheduler& scheduler = scheduler_for(job.record);
+  if (!job.is_stopped()) return scheduler.set_standstill(job.number(), std::nullopt);
+  // A cluster would lose more than its running time.
+  const bool is_movable = job.state() == 'S' && !job.holds_nodes() && job.record.rerunnable() &&
                           job.record.holds().empty() &&
                           std::ranges::any_of(job.parts(), is_preempted);
-  scheduler_.set_standstill(job.number(), {{now_, job.progress(now_), is_movable}});
+  scheduler.set_standstill(job.number(), {{now_, job.progress(now_), is_movable}});
 }
 
 void Batch::set_forecast(scheduler::Forecast forecast,

@@ -31,7 +31,8 @@ Report verdict_from(const Part& part) {
     verdict.set_reason("the job's task server ended");
     verdict.set_exit_status(exit_status::aborted);
   }
-  verdict.set_reason(fmt::format("on node {}, {}", part.node(), verdict.reason()));
+  verdict.set_reason(fmt::format(
+      "on node {}, {}", part.ip().empty() ? part.node() : part.exec_host(), verdict.reason()));
   return verdict;
 }
 
@@ -71,7 +72,8 @@ pb::Roster roster_of(const Batch& batch, const Job& job) {
   for (const Part& part : job.parts()) {
     pb::Roster::Node& node = *roster.add_nodes();
     node.set_name(part.exec_host());
-    if (const auto slot = batch.node_named(part.node())) node.set_ip(slot->description().ip());
+    const auto slot = batch.node_named(part.node());
+    node.set_ip(slot && part.ip().empty() ? slot->description().ip() : part.ip());
     node.set_port(part.report().task_port());
     node.set_cpus(part.demand().cpus());
   }
@@ -83,13 +85,10 @@ pb::Roster roster_of(const Batch& batch, const Job& job) {
 void Batch::place(const scheduler::Placement& placement) {
   Job& job = jobs_.at(placement.job);
   pb::JobRecord::Attempt attempt;
-  attempt.set_number(job.record.attempt().number() + 1);
-  attempt.set_placed_at(now_.count());
-  if (placement.shares.size() > 1) attempt.set_secret(make_secret_());
   for (const auto& [place, demand] : placement.shares) {
-    HostState& host = hosts_.at(place.host->name);
+    const HostState& host = hosts_.at(place.host->name);
     const pb::SlotDescription& slot = host.description.slots(static_cast<int>(place.slot));
-    host.parts[job.number()] = attempt.parts_size();
+
     Part& part = *attempt.add_parts();
     part.set_host(host.name());
     part.set_node(slot.name());
@@ -104,17 +103,28 @@ void Batch::place(const scheduler::Placement& placement) {
       if (parse_priority(other.priority()) == Priority::high && part.host_owner().empty())
         part.set_host_owner(queue_of(host.name(), other));
     }
-    *order(host.name()).mutable_start()->mutable_run() =
-        wire::to_message(RunId{job.number(), attempt.number()});
   }
+  if (job.holds_nodes()) split_into_nodes(job, attempt);
+  begin_attempt(job, std::move(attempt));
+}
+
+void Batch::begin_attempt(Job& job, pb::JobRecord::Attempt attempt) {
+  attempt.set_number(job.record.attempt().number() + 1);
+  attempt.set_placed_at(now_.count());
+  if (attempt.parts_size() > 1) attempt.set_secret(make_secret_());
   *job.record.mutable_attempt() = std::move(attempt);
-  job.exchanges.assign(placement.shares.size(), {});
+  for (int index = 0; index < job.parts().size(); ++index) {
+    const std::string& host = job.part(index).host();
+    hosts_.at(host).parts.emplace(job.number(), index);
+    *order(host).mutable_start()->mutable_run() = wire::to_message(job.run(index));
+  }
+  job.exchanges.assign(job.parts().size(), {});
   job.record.set_stage(pb::JobRecord::PLACED);
   job.record.set_start_count(job.record.start_count() + 1);
   job.record.clear_comment();
   if (!job.shape->licences.empty()) licence_holders_.insert(job.number());
   for (const auto& [name, count] : job.shape->licences) probe_.held[name] += count;
-  const std::size_t others = placement.shares.size() - 1;
+  const std::size_t others = job.parts().size() - 1;
   note(job, fmt::format("starts on {}{}", job.first_part().node(),
                         others > 0 ? fmt::format(" and {} more", others) : ""));
   changed(job);
@@ -123,8 +133,10 @@ void Batch::place(const scheduler::Placement& placement) {
 std::optional<int> Batch::part_on(const std::string& host, RunId run) const {
   const auto known = hosts_.find(host);
   if (known == hosts_.end() || placed_job(run) == nullptr) return std::nullopt;
-  const auto part = known->second.parts.find(run.job);
-  return part == known->second.parts.end() ? std::nullopt : std::optional(part->second);
+  const auto part = known->second.parts.lower_bound({run.job, static_cast<int>(run.node)});
+  if (part == known->second.parts.end() || jobs_.at(part->first).run(part->second) != run)
+    return std::nullopt;
+  return part->second;
 }
 
 void Batch::on_run_report(HostState& host, const Report& report) {
@@ -141,7 +153,9 @@ void Batch::on_run_report(HostState& host, const Report& report) {
       order(host.name()).set_refusal("a host speaks only for its own jobs, and " + why);
     }
     if (!ended) *order(host.name()).mutable_discard() = report.run();
-    if (ended && !is_its_own) *order(host.name()).mutable_forget() = report.run();
+    const bool is_retired = is_its_own && run.node < static_cast<unsigned>(job->parts().size()) &&
+                            job->parts()[static_cast<int>(run.node)].is_retired();
+    if (ended && (!is_its_own || is_retired)) *order(host.name()).mutable_forget() = report.run();
     return;
   }
 
@@ -176,10 +190,10 @@ void Batch::on_run_report(HostState& host, const Report& report) {
 }
 
 // For a part whose end no host will report.
-void Batch::write_off(HostState& host, JobNumber number, Report::Outcome outcome,
+void Batch::write_off(JobNumber number, int index, Report::Outcome outcome,
                       const std::string& why) {
   Job& job = jobs_.at(number);
-  const int index = host.parts.at(number);
+
   Report& report = *job.part(index).mutable_report();
   report.set_phase(Report::ENDED);
   report.set_outcome(outcome);
@@ -190,15 +204,22 @@ void Batch::write_off(HostState& host, JobNumber number, Report::Outcome outcome
 }
 
 void Batch::fail_start(RunId run, const std::string& host, const std::string& why) {
-  if (!part_on(host, run)) return;
-  write_off(hosts_.at(host), run.job, Report::FAILED_TO_START, why);
+  const auto index = part_on(host, run);
+  if (!index) return;
+  write_off(run.job, *index, Report::FAILED_TO_START, why);
   publish_load(hosts_.at(host));
 }
 
 // The other parts' hosts keep their results until the job is settled, which spares a large job one
 // commit for each.
 void Batch::on_part_ended(Job& job, int index) {
-  hosts_.at(job.part(index).host()).parts.erase(job.number());
+  hosts_.at(job.part(index).host()).parts.erase({job.number(), index});
+  if (job.part(index).is_retired() && job.state() != 'E') {
+    if (std::exchange(job.exchanges[index].reported, false))
+      *order(job.part(index).host()).mutable_forget() = wire::to_message(job.run(index));
+    changed(job);
+    return steer(job);
+  }
   if (index == 0 || !job.record.attempt().has_verdict()) changed(job);
   if (!job.record.attempt().has_verdict()) {
     *job.record.mutable_attempt()->mutable_verdict() =
@@ -218,6 +239,7 @@ void Batch::steer(Job& job) {
     changed(job);
   }
   if (job.state() == 'E') return end_parts(job);
+  if (job.holds_nodes()) return steer_nodes(job);
   if (job.parts().size() > 1) steer_parallel(job);
 }
 
@@ -235,30 +257,39 @@ void Batch::steer_parallel(Job& job) {
           std::exchange(exchange.told_to_proceed, true))
         continue;
       pb::ToHost::Proceed& proceed = *order(part.host()).mutable_proceed();
-      *proceed.mutable_run() = wire::to_message(job.run());
+      *proceed.mutable_run() = wire::to_message(job.run(index));
       if (index == 0) *proceed.mutable_roster() = roster_of(*this, job);
-    } else if (exchange.reported && (must_hold || all_reported) &&
-               std::exchange(exchange.told_to_hold, must_hold) != must_hold) {
-      // The displaced part is held too, so that it resumes with the rest.
-      pb::ToHost::Hold& hold = *order(part.host()).mutable_hold();
-      *hold.mutable_run() = wire::to_message(job.run());
-      hold.set_held(must_hold);
+    } else if (!job.is_members() && (must_hold || all_reported)) {
+      hold(job, index, must_hold);  // a member's job follows its node instead
     }
   }
+}
+
+// The displaced part is held too, so that it resumes with the rest.
+void Batch::hold(Job& job, int index, bool held) {
+  Job::Exchange& exchange = job.exchanges[index];
+  if (!exchange.reported || !job.part(index).report().ran() ||
+      std::exchange(exchange.told_to_hold, held) == held)
+    return;
+  pb::ToHost::Hold& message = *order(job.part(index).host()).mutable_hold();
+  *message.mutable_run() = wire::to_message(job.run(index));
+  message.set_held(held);
 }
 
 // The script's standard error gets the reason, if that lies with another node.
 void Batch::end_parts(Job& job) {
   const Report& verdict = job.record.attempt().verdict();
+  if (job.ends_for_good())
+    dissolve(job, job.record.deleted() ? job.record.comment() : verdict.reason());
   for (int index = 0; index < job.parts().size(); ++index) {
     if (has_ended(job.part(index)) || std::exchange(job.exchanges[index].told_to_end, true))
       continue;
     pb::ToHost& message = order(job.part(index).host());
     if (index > 0 || job.record.deleted()) {
-      *message.mutable_end() = wire::to_message(job.run());
+      *message.mutable_end() = wire::to_message(job.run(index));
       continue;
     }
-    *message.mutable_abort()->mutable_run() = wire::to_message(job.run());
+    *message.mutable_abort()->mutable_run() = wire::to_message(job.run(index));
     message.mutable_abort()->set_exit_status(
         verdict.outcome() == Report::FINISHED ? verdict.exit_status() : exit_status::aborted);
     message.mutable_abort()->set_reason(verdict.reason());
@@ -268,10 +299,11 @@ void Batch::end_parts(Job& job) {
 void Batch::on_run_ended(Job& job) {
   for (int index = 0; index < job.parts().size(); ++index) {
     if (job.exchanges[index].reported)
-      *order(job.part(index).host()).mutable_forget() = wire::to_message(job.run());
+      *order(job.part(index).host()).mutable_forget() = wire::to_message(job.run(index));
   }
   const Report report = job.record.deleted() ? job.first_part().report() : outcome_of(job);
-  scheduler_.release(job.number());
+  scheduler_for(job.record).release(job.number());
+  if (job.holds_nodes()) clusters_.touch_network(cluster_of(job.record)->record.network());
   save_usage(scheduler::Scope::user, job.shape->user);
   save_usage(scheduler::Scope::group, job.shape->group);
   licence_holders_.erase(job.number());
@@ -338,6 +370,8 @@ void Batch::retry_or_hold(Job& job, const std::string& why) {
     job.record.set_comment("Failed to start, and will be tried again: " + why);
     return rest(job, failures * pause_after_failed_start);
   }
+  // Held, it would keep its name, its network and its ports.
+  if (job.holds_nodes()) return complete(job, exit_status::not_started, "Failed to start: " + why);
   job.record.set_comment(
       fmt::format("Held after {} failed starts: {}; mend that, then run qrls", failures, why));
   if (!job.record.holds().starts_with('u'))

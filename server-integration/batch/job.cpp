@@ -31,6 +31,26 @@ Milliseconds Job::progress(Time now) const {
   return Milliseconds(first.report().walltime_ms()) + since_report;
 }
 
+std::optional<Seconds> Job::walltime_left(Time now) const {
+  if (record.walltime_s() == 0) return std::nullopt;
+  return std::max(
+      Seconds(record.walltime_s()) - whole_seconds(is_placed() ? progress(now) : Time()),
+      Seconds());
+}
+
+Time Job::planned_end(Time now) const {
+  const Part& first = first_part();
+  const Time begins =
+      first.report().ran() ? now - progress(now) : std::max(now, Time(first.ready_at()));
+  return begins + shape->duration();
+}
+
+bool Job::ends_for_good() const {
+  const pb::JobRecord::Attempt& attempt = record.attempt();
+  return record.deleted() ||
+         (attempt.has_verdict() && attempt.verdict().outcome() == pb::RunReport::FINISHED);
+}
+
 char Job::state() const {
   if (is_complete()) return 'C';
   if (is_waiting()) return record.holds().empty() ? 'Q' : 'H';
@@ -54,6 +74,9 @@ scheduler::Shape shape_of(const pb::JobRecord& record) {
   shape.walltime = Seconds(record.walltime_s());
   shape.never_preempted = record.never_preempted();
   shape.image = record.image();
+  shape.booked_for = Time(record.booked_for());
+  if (const pb::JobRecord::InCluster& place = record.cluster(); place.holds_nodes())
+    shape.cluster = {place.is_sealed(), place.needs_trunk(), place.volume_store()};
   return shape;
 }
 

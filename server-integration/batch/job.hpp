@@ -35,11 +35,18 @@ struct Job {
   std::vector<Exchange> exchanges;  // one for each part, while it is placed
 
   JobNumber number() const { return record.number(); }
-  RunId run() const { return {record.number(), record.attempt().number()}; }
+  RunId run(int part) const {
+    return {record.number(), record.attempt().number(),
+            record.has_cluster() ? static_cast<std::uint32_t>(part) : 0};
+  }
   bool is_waiting() const { return record.stage() == pb::JobRecord::WAITING; }
   bool is_placed() const { return record.stage() == pb::JobRecord::PLACED; }
   bool is_complete() const { return record.stage() == pb::JobRecord::COMPLETE; }
   bool is_stopped() const;
+  // It will not be requeued.
+  bool ends_for_good() const;
+  bool holds_nodes() const { return record.cluster().holds_nodes(); }
+  bool is_members() const { return record.has_cluster() && !holds_nodes(); }
 
   // Of the latest attempt.
   const google::protobuf::RepeatedPtrField<Part>& parts() const { return record.attempt().parts(); }
@@ -51,6 +58,10 @@ struct Job {
 
   // The walltime that it has used. Hosts report only now and then; in between, the clock runs on.
   Milliseconds progress(Time now) const;
+  // Nothing if it has no limit.
+  std::optional<Seconds> walltime_left(Time now) const;
+  // By its walltime, if it is placed.
+  Time planned_end(Time now) const;
   Time eligible_at() const { return Time(std::max(record.created_at(), record.eligible_at())); }
 
   // TORQUE's letter: Q, H, R, S, E or C.

@@ -167,7 +167,7 @@ void authorise(const Batch& batch, const pb::SlotCommand& command, const Caller&
   check_submitter(batch.settings(), caller);
   for (const auto& [number, index] : node.host.parts) {
     const Job& job = batch.jobs().at(number);
-    if (job.parts()[index].node() != command.slot()) continue;
+    if (job.parts()[index].node() != command.slot() || job.is_members()) continue;
     if (job.record.uid() != caller.uid)
       fail(Fault::unauthorized, "slot {} has another user's job", command.slot());
     has_own_job = true;

@@ -75,6 +75,13 @@ constexpr auto server_attributes = std::to_array<AttributeDefinition>({
     {"user_images", Type::choice, "approved", "none approved all"},
     {"user_image_quota", Type::size, "10gb"},
     {"max_image_size", Type::size, "32gb"},
+    {"max_user_clusters", Type::count, "16"},
+    {"network_transport", Type::choice, "vxlan", "vxlan vlan"},
+    {"network_ids", Type::network_ids, "3000-3999"},
+    {"network_subnet", Type::subnet, "10.213.0.0/22"},
+    {"network_nat", Type::flag, "True"},
+    {"network_ports", Type::ports, "21000-21999"},
+    {"vxlan_port", Type::port, "4789"},
 });
 
 constexpr auto queue_attributes = std::to_array<AttributeDefinition>({

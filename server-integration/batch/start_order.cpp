@@ -2,6 +2,7 @@
 
 #include "common/model/error.hpp"
 #include "common/model/text.hpp"
+#include "server-integration/clusters/plans.hpp"
 
 namespace sublet::server {
 namespace {
@@ -49,7 +50,7 @@ void set_files(pb::Program& program, const pb::JobOptions& options) {
 std::string node_file_of(const Batch& batch, const Job& job) {
   std::string lines;
   for (const Part& part : job.parts()) {
-    const auto node = batch.node_named(part.node());
+    const auto node = job.record.has_cluster() ? std::nullopt : batch.node_named(part.node());
     const std::string line = (node ? node->description().address() : part.exec_host()) + "\n";
     for (unsigned cpu = 0; cpu < part.demand().cpus(); ++cpu) lines += line;
   }
@@ -129,7 +130,7 @@ pb::Start start_order(const Batch& batch, const Job& job, int index, JobContents
   };
 
   pb::Start order;
-  *order.mutable_run() = wire::to_message(job.run());
+  *order.mutable_run() = wire::to_message(job.run(index));
   order.set_slot(job.parts()[index].node());
   order.set_user(job.record.user());
   *order.mutable_demand() = job.parts()[index].demand();
@@ -173,6 +174,7 @@ pb::Start start_order(const Batch& batch, const Job& job, int index, JobContents
   program.mutable_environment()->Swap(contents.environment.mutable_variables());
   add_job_variables(*program.mutable_environment(), job, index, order);
   if (index > 0) make_follower(order);
+  if (job.record.has_cluster()) add_cluster_to(order, batch, job, index);
   return order;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/model/error.hpp"
+#include "common/model/sealed.hpp"
 #include "common/model/text.hpp"
 #include "scheduler-hooks/quotas.hpp"
 #include "scheduler-hooks/reasons.hpp"
@@ -158,8 +159,7 @@ void resolve_paths(pb::JobOptions& options, const Caller& caller, JobNumber numb
   options.set_error_path(resolve("Error_Path", options.error_path(), 'e'));
 }
 
-ResourceList resolve_resources(const pb::JobOptions& options, const Attributes& queue,
-                               const Settings& settings) {
+ResourceList wished_resources(const pb::JobOptions& options, const Settings& settings) {
   const std::vector<std::string> licences = settings.licences();
   ResourceList resources;
   for (const pb::Variable& wish : options.resources()) {
@@ -167,11 +167,21 @@ ResourceList resolve_resources(const pb::JobOptions& options, const Attributes& 
     resources[name] = std::move(value);
   }
   spell_out_licences(resources, licences);
+  if (resources.contains("net") && cluster_named_in(options) != "create")
+    fail(Fault::bad_value,
+         "Resource_List.net: only a cluster has a network; add -l cluster=create");
+  return resources;
+}
+
+ResourceList resolve_resources(const pb::JobOptions& options, const Attributes& queue,
+                               const Settings& settings) {
+  ResourceList resources = wished_resources(options, settings);
   // The server's defaults and maxima are for ordinary jobs.
   const bool is_admin = queue.flag("admin_queue");
   fill_defaults(resources, queue.resources("resources_default"));
   if (!is_admin) fill_defaults(resources, settings.server.resources("resources_default"));
-  spell_out_licences(resources, licences);
+  spell_out_licences(resources, settings.licences());
+  if (cluster_named_in(options) != "create") resources.erase("net");
 
   ResourceList limits = queue.resources("resources_max");
   if (!is_admin) limits.merge(settings.server.resources("resources_max"));
@@ -217,8 +227,8 @@ std::optional<std::string> warning_of_unshared(const pb::JobOptions& options,
   return std::nullopt;
 }
 
-std::vector<std::string> warnings_for(const pb::JobOptions& options, const ResourceList& resources,
-                                      std::span<const scheduler::Place> places) {
+std::vector<std::string> warnings_for(const pb::JobOptions& options,
+                                      const ResourceList& resources) {
   std::vector<std::string> warnings;
   std::vector<std::string> inert = without_effect(resources);
   if (!options.extension().empty()) inert.emplace_back("-W x");
@@ -229,7 +239,7 @@ std::vector<std::string> warnings_for(const pb::JobOptions& options, const Resou
       options.mail_points().find_first_of("abef") != std::string::npos) {
     warnings.emplace_back("Sublet sends no mail; -m and -M are only stored with the job");
   }
-  if (auto warning = warning_of_unshared(options, places)) warnings.push_back(std::move(*warning));
+
   return warnings;
 }
 
@@ -248,7 +258,7 @@ void make_admin(std::vector<NodeRequest>& needs) {
 }
 
 std::vector<NodeRequest> needs_of(const ResourceList& resources, const pb::JobOptions& options,
-                                  const Attributes& queue) {
+                                  bool is_admin) {
   std::vector<NodeRequest> needs = node_requests(resources);
   for (NodeRequest& part : needs) {
     part.demand.exclusive |= options.exclusive();
@@ -258,15 +268,8 @@ std::vector<NodeRequest> needs_of(const ResourceList& resources, const pb::JobOp
          "like 500mb",
          part.memory_resource, format_size(part.demand.memory));
   }
-  if (queue.flag("admin_queue")) make_admin(needs);
+  if (is_admin) make_admin(needs);
   return needs;
-}
-
-void check_feasible(const scheduler::ClusterView& cluster, const scheduler::Shape& shape) {
-  if (const auto never = scheduler::why_never_allowed(cluster, shape))
-    fail(Fault::exceeds_limits, "cannot satisfy the request: {}", *never);
-  if (const auto never = scheduler::why_never(cluster, shape, scheduler::Demands::lasting))
-    fail(Fault::exceeds_limits, "cannot locate feasible nodes: {}", *never);
 }
 
 // A bare name is the site's image if there is one, and else the user's own.
@@ -312,34 +315,26 @@ pb::JobRecord record_for(const pb::JobOptions& options, const Caller& caller,
   return record;
 }
 
-}  // namespace
-
-Submission accept(const pb::Submit& request, const Caller& caller, JobNumber number,
-                  const Settings& settings, const scheduler::ClusterView& cluster,
-                  Feasibility feasibility) {
-  check_caller(caller, settings);
-  pb::JobOptions options = request.options();
-  check_options(options);
+void check_request(const pb::Submit& request) {
+  check_options(request.options());
   check_environment(request.environment());
   if (request.script().size() > largest_script)
     fail(Fault::bad_request, "the script is over {}", format_size(largest_script));
-  const Attributes& queue = choose_queue(options, caller, settings);
-  const ResourceList resources = resolve_resources(options, queue, settings);
-  resolve_paths(options, caller, number, settings);
+}
 
+// `options` has its queue.
+Submission submission_for(const pb::Submit& request, pb::JobOptions options,
+                          const ResourceList& resources, const Caller& caller, JobNumber number,
+                          const Settings& settings) {
+  resolve_paths(options, caller, number, settings);
+  const bool is_admin = settings.queue(options.queue()).flag("admin_queue");
   Submission submission{
-      record_for(options, caller, needs_of(resources, options, queue), licences_in(resources))};
+      record_for(options, caller, needs_of(resources, options, is_admin), licences_in(resources))};
   submission.record.set_number(number);
   submission.record.set_request_id(request.request_id());
   submission.record.set_cpu_time_limit_s(requested_amount(resources, "cput").value_or(0));
   submission.record.set_walltime_s(requested_amount(resources, "walltime").value_or(0));
-  submission.record.set_image(image_named_in(resources, caller, cluster));
-  const scheduler::Shape shape = shape_of(submission.record);
-  if (feasibility == Feasibility::required) check_feasible(cluster, shape);
-  submission.warnings =
-      warnings_for(options, resources,
-                   scheduler::suitable_places(cluster, scheduler::wishes_of(shape)[0],
-                                              scheduler::Demands::lasting));
+  submission.warnings = warnings_for(options, resources);
 
   options.clear_resources();
   for (const auto& [name, value] : resources)
@@ -350,6 +345,90 @@ Submission accept(const pb::Submit& request, const Caller& caller, JobNumber num
   *contents.details.mutable_options() = std::move(options);
   contents.script = request.script();
   *contents.environment.mutable_variables() = request.environment();
+  return submission;
+}
+
+std::optional<std::string> warning_of_sealed(const pb::JobOptions& options, const Caller& caller) {
+  if (caller.inside == 0)
+    return fmt::format("the cluster has its own files, so the job will not find {}",
+                       printable(options.submit_directory()));
+  if (is_beneath(options.output_path(), volume_in_node) || options.output_path() == "/dev/null")
+    return std::nullopt;
+  return fmt::format(
+      "only a volume at {} is the same on all nodes, so the output stays on the node that runs the "
+      "job",
+      volume_in_node);
+}
+
+}  // namespace
+
+void check_feasible(const scheduler::ClusterView& cluster, const scheduler::Shape& shape) {
+  if (const auto never = scheduler::why_never_allowed(cluster, shape))
+    fail(Fault::exceeds_limits, "cannot satisfy the request: {}", *never);
+  if (const auto never = scheduler::why_never(cluster, shape, scheduler::Demands::lasting))
+    fail(Fault::exceeds_limits, "cannot locate feasible nodes: {}", *never);
+}
+
+std::string cluster_named_in(const pb::JobOptions& options) {
+  std::string name;
+  for (const pb::Variable& wish : options.resources()) {
+    if (lower_case(trim(wish.name())) == "cluster")
+      name = canonical_resource(wish.name(), wish.value()).value;
+  }
+  return name;
+}
+
+Submission accept(const pb::Submit& request, const Caller& caller, JobNumber number,
+                  const Settings& settings, const scheduler::ClusterView& cluster,
+                  Feasibility feasibility) {
+  check_caller(caller, settings);
+  check_request(request);
+  pb::JobOptions options = request.options();
+  const Attributes& queue = choose_queue(options, caller, settings);
+  const ResourceList resources = resolve_resources(options, queue, settings);
+  Submission submission =
+      submission_for(request, std::move(options), resources, caller, number, settings);
+  submission.record.set_image(image_named_in(resources, caller, cluster));
+  if (resources.contains("cluster")) return submission;
+
+  const scheduler::Shape shape = shape_of(submission.record);
+  if (feasibility == Feasibility::required) check_feasible(cluster, shape);
+  const auto places = scheduler::suitable_places(cluster, scheduler::wishes_of(shape)[0],
+                                                 scheduler::Demands::lasting);
+  if (auto warning = warning_of_unshared(submission.contents.details.options(), places))
+    submission.warnings.push_back(std::move(*warning));
+  return submission;
+}
+
+// The queue's rules were for the cluster as a whole.
+Submission accept_within(const pb::Submit& request, const Caller& caller, JobNumber number,
+                         const Settings& settings, const pb::JobRecord& founder,
+                         const scheduler::ClusterView& nodes, Feasibility feasibility) {
+  if (caller.inside == 0) check_caller(caller, settings);
+  check_request(request);
+  pb::JobOptions options = request.options();
+  if (const std::string_view queue = split(options.queue(), '@')[0];
+      !queue.empty() && queue != founder.queue())
+    fail(Fault::unknown_queue, "a cluster's jobs are in its own queue, {}; drop -q",
+         founder.queue());
+  options.set_queue(founder.queue());
+  ResourceList resources = wished_resources(options, settings);
+  if (resources.contains("image") || !licences_in(resources).empty() || options.never_preempted())
+    fail(Fault::bad_value,
+         "the image, licences and on_preempt=never are the whole cluster's, and not a job's");
+  resources["cluster"] = lower_case(founder.name());
+
+  Submission submission =
+      submission_for(request, std::move(options), resources, caller, number, settings);
+  pb::JobRecord::InCluster& place = *submission.record.mutable_cluster();
+  place.set_founder(founder.number());
+  place.set_is_sealed(founder.cluster().is_sealed());
+  place.set_submitted_inside(caller.inside != 0);
+  if (feasibility == Feasibility::required) check_feasible(nodes, shape_of(submission.record));
+  if (!place.is_sealed()) return submission;
+  submission.record.set_has_ticket(false);  // its root could read it
+  if (auto warning = warning_of_sealed(submission.contents.details.options(), caller))
+    submission.warnings.push_back(std::move(*warning));
   return submission;
 }
 

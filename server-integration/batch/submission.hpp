@@ -2,6 +2,7 @@
 
 #include "server-integration/batch/access.hpp"
 #include "server-integration/batch/job.hpp"
+#include "server-integration/clusters/registry.hpp"
 #include "server-integration/store/store.hpp"
 
 namespace sublet::server {
@@ -10,6 +11,7 @@ struct Submission {
   pb::JobRecord record;  // without its times
   JobContents contents;
   std::vector<std::string> warnings;
+  std::optional<ClusterChange> cluster;  // to be stored with it
 };
 
 // Whether a job that could never run is refused, or left for a dry run to explain.
@@ -20,5 +22,15 @@ enum class Feasibility { required, ignored };
 Submission accept(const pb::Submit& request, const Caller& caller, JobNumber number,
                   const Settings& settings, const scheduler::ClusterView& cluster,
                   Feasibility feasibility = Feasibility::required);
+// The same for a member's job in the cluster that `founder` holds, which has those `nodes`.
+Submission accept_within(const pb::Submit& request, const Caller& caller, JobNumber number,
+                         const Settings& settings, const pb::JobRecord& founder,
+                         const scheduler::ClusterView& nodes, Feasibility feasibility);
+
+// The value of its resource `cluster`; empty if it has none.
+std::string cluster_named_in(const pb::JobOptions& options);
+
+// Throws if such a job could never run.
+void check_feasible(const scheduler::ClusterView& cluster, const scheduler::Shape& shape);
 
 }  // namespace sublet::server

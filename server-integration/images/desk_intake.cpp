@@ -26,6 +26,9 @@ std::string receipt(const pb::ImageRecord& record, const Settings& settings) {
   }
   if (const std::string trouble = trouble_with(record, settings); !trouble.empty())
     return fmt::format("{} It {}", registered, trouble);
+  if (!version.machine().empty())
+    return fmt::format("{} Use it with: sublet cluster create NAME --image {}", registered,
+                       version.name());
   return fmt::format("{} Use it with: qsub -l {}{}", registered,
                      version.untrusted() ? "image=" : "nodes=1:", version.name());
 }
@@ -43,6 +46,10 @@ pb::Image ImageDesk::State::admit(const Caller& caller, const pb::ImageCommand& 
   image.mutable_version()->set_digest(file.digest());
   image.mutable_version()->set_size(file.size());
   image.mutable_version()->set_unpacked_size(file.unpacked_size());
+  *image.mutable_version()->mutable_machine() = file.machine();
+  if (!file.machine().empty() && ratio_of(image) != Ratio{})
+    fail(Fault::bad_value, "a whole disk runs only in clusters, and {} has a share of the hosts",
+         name.text());
   return image;
 }
 
@@ -91,6 +98,8 @@ void ImageDesk::State::finish(const Caller& caller, const pb::ImageCommand& comm
     if (!error.empty()) return respond(refusal(Fault::bad_value, error));
     file.mutable_version()->set_unpacked_size(contents.unpacked_size);
     file.set_system(contents.system.substr(0, longest_system));
+    file.mutable_version()->mutable_machine()->Assign(contents.machine.begin(),
+                                                      contents.machine.end());
     files_.insert(file.version().digest());
     handouts_.forget_check(file.version().digest());
     pb::Reply reply;

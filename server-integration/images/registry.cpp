@@ -11,14 +11,6 @@ namespace {
 constexpr const char* image_kind = "image";
 constexpr const char* groups_kind = "image_user_groups";
 
-template <class Message>
-Message parsed(const EntryKey& key, const std::string& bytes) {
-  Message message;
-  if (!message.ParseFromString(bytes))
-    fail("the store's record of {} '{}' cannot be read", key.first, printable(key.second));
-  return message;
-}
-
 std::optional<std::set<std::string>> users_of(
     const pb::Image& image, const std::map<std::string, std::vector<std::string>>& groups_by_user) {
   if (image.owner().empty() && image.users().empty() && image.groups().empty()) return std::nullopt;
@@ -37,10 +29,10 @@ ImageRegistry::ImageRegistry(const Entries& stored) {
   for (const auto& [key, bytes] : stored) {
     const auto& [kind, name] = key;
     if (kind == groups_kind) {
-      const auto user = parsed<pb::UserGroups>(key, bytes);
+      const auto user = parse_entry<pb::UserGroups>(key, bytes);
       groups_[name] = {user.groups().begin(), user.groups().end()};
     } else if (kind == image_kind) {
-      records_[name] = parsed<pb::ImageRecord>(key, bytes);
+      records_[name] = parse_entry<pb::ImageRecord>(key, bytes);
       for (const auto& failure : records_[name].failures()) {
         if (failure.left_out_until() != 0) reviews_.emplace(failure.left_out_until(), name);
       }
@@ -85,6 +77,7 @@ std::vector<scheduler::ImageView> ImageRegistry::views(const Settings& settings)
     scheduler::ImageView& view = views.emplace_back();
     view.name = name;
     view.owner = image.owner();
+    view.is_disk = !image.version().machine().empty();
     view.properties = {parse_image_name(name).name};
     for (const std::string& property : image.properties()) {
       if (property != view.properties[0]) view.properties.push_back(property);

@@ -111,6 +111,9 @@ pb::Image ImageRegistry::amended(const pb::Image& wish, const std::set<std::stri
   if (after != Ratio{} && !image.owner().empty())
     fail(Fault::bad_value, "only the site's images have a share of the hosts, and {} is a user's",
          name);
+  if (after != Ratio{} && !image.version().machine().empty())
+    fail(Fault::bad_value,
+         "{} is a whole disk, which runs only in clusters and has no share of the hosts", name);
   if (only_lowers_minimum(before, after)) return image;
   std::vector<std::pair<std::string, Ratio>> ratios{{name, after}};
   for (const auto& [other, record] : records_) {

@@ -88,6 +88,8 @@ wire::Callback Accounting::record(const Effects& effects) {
   pb::LogLines lines;
   for (const JobEvent& event : effects.job_events) {
     const pb::JobRecord& job = event.record;
+    // A cluster's own record covers all that its members use.
+    if (job.has_cluster() && !job.cluster().holds_nodes()) continue;
     if (is_about_a_run(event)) {
       const JobContents contents = store_.contents(job.number(), false).value_or(JobContents());
       add_lines(lines, event, batch_.settings(), contents.details.options(),

@@ -5,7 +5,9 @@
 #include <optional>
 #include <vector>
 
+#include "common/model/error.hpp"
 #include "common/model/job.hpp"
+#include "common/model/text.hpp"
 #include "server-integration/records.pb.h"
 
 namespace sublet::server {
@@ -25,6 +27,14 @@ struct Counters {
 // Small records that their keepers read whole when the server starts: by kind, then by name.
 using EntryKey = std::pair<std::string, std::string>;
 using Entries = std::map<EntryKey, std::string>;
+
+template <class Message>
+Message parse_entry(const EntryKey& key, const std::string& bytes) {
+  Message message;
+  if (!message.ParseFromString(bytes))
+    fail("the store's record of {} '{}' cannot be read", key.first, printable(key.second));
+  return message;
+}
 
 // What is to be written together, or not at all.
 struct Changes {

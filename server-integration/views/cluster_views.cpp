@@ -79,7 +79,7 @@ std::vector<Tenant> jobs_on(const Batch& batch, NodeRef node) {
   std::vector<Tenant> tenants;
   for (const auto& [number, index] : node.host.parts) {
     const Job& job = batch.jobs().at(number);
-    if (job.parts()[index].node() == node.description().name())
+    if (job.parts()[index].node() == node.description().name() && !job.is_members())
       tenants.push_back({job, job.parts()[index]});
   }
   return tenants;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "scheduler-hooks/reasons.hpp"
+#include "server-integration/clusters/view.hpp"
 
 namespace sublet::server {
 namespace {
@@ -26,6 +27,8 @@ std::string comment_on_placed(const Batch& batch, const Job& job) {
   }
   if (job.state() != 'S') return job.record.comment();
   const auto part = std::ranges::find_if(job.parts(), is_displaced);
+  if (part == job.parts().end() && job.record.has_cluster())
+    return "Stopped with the rest of its cluster";
   if (part == job.parts().end())
     return "Stopped until all of its hosts and the server are in touch";
   const pb::RunReport& report = part->report();
@@ -57,6 +60,14 @@ std::string Comments::on(const Job& job) {
   if (job.state() == 'H' && recorded.empty())
     return fmt::format("Held until it is released with qrls -h {}", job.record.holds());
   if (job.state() != 'Q' || job.resting) return recorded;
+  if (job.is_members()) {
+    const VirtualCluster& cluster =
+        batch_.virtual_clusters().clusters().at(job.record.cluster().founder());
+    if (const std::string_view state = state_of(batch_, cluster); state != "up")
+      return comment_on_waiting(recorded,
+                                fmt::format("the cluster {} is {}", cluster.record.name(), state),
+                                {}, batch_.now());
+  }
   return comment_on_waiting(
       recorded,
       batch_.settings().server.flag("scheduling") ? why_waiting(job) : "scheduling is switched off",
@@ -72,7 +83,7 @@ std::optional<Time> Comments::expected_start(const Job& job) const {
 }
 
 const std::string& Comments::why_waiting(const Job& job) {
-  const scheduler::Scheduler& scheduler = batch_.scheduler();
+  const scheduler::Scheduler& scheduler = batch_.scheduler_for(job.record);
   const scheduler::Lane* lane = scheduler.lanes().find(job.record.priority(), *job.shape);
   const auto [reason, is_new] =
       reasons_.try_emplace({lane, scheduler.reservations().find(job.number()) != nullptr});

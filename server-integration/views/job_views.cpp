@@ -55,6 +55,7 @@ void add_places(AttributeList& list, const Job& job) {
   std::vector<std::string> slots;
   std::vector<std::string> gpus;
   for (const Part& part : job.parts()) {
+    if (part.is_retired()) continue;
     const auto cpus = wire::cpus_of(part.report());
     hosts.push_back(
         fmt::format("{}/{}", part.exec_host(), cpus.empty() ? "0" : format_cpu_list(cpus)));
@@ -160,6 +161,7 @@ void add_attributes(AttributeList list, const Batch& batch, const Job& job, JobC
   if (record.never_preempted()) list.add("on_preempt", "never");
   list.add("x", options.extension());
   list.add_count("job_radix", options.radix());
+  list.add_time("Execution_Time", record.booked_for());
   list.add("principal", record.principal());
   list.add("submit_host", submit_host_of(job, settings));
   list.add("init_work_dir", options.submit_directory());
@@ -190,13 +192,12 @@ Bytes add_job(pb::JobPage& page, const Batch& batch, const Job& job, bool full,
 pb::JobPage list_jobs(const Batch& batch, const pb::ListJobs& request, const Caller& caller,
                       const ContentsReader& read) {
   const Settings& settings = batch.settings();
-  const bool sees_all = sees_all_jobs(settings, caller);
+  const bool sees_all = caller.inside == 0 && sees_all_jobs(settings, caller);
   pb::JobPage page;
   Comments comments(batch);
   if (!request.job().empty()) {
     const Job& job = batch.find_job(request.job());
-    if (!sees_all && job.record.uid() != caller.uid)
-      fail(Fault::unauthorized, "it is another user's job");
+    if (!sees(settings, job.record, caller)) fail(Fault::unauthorized, "it is another user's job");
     add_job(page, batch, job, request.full(), caller, read, comments);
     return page;
   }
@@ -210,7 +211,7 @@ pb::JobPage list_jobs(const Batch& batch, const pb::ListJobs& request, const Cal
       page.set_cursor(job.number());
       break;
     }
-    if (!batch.is_shown(job) || (!sees_all && job.record.uid() != caller.uid)) continue;
+    if (!batch.is_shown(job) || (!sees_all && !sees(settings, job.record, caller))) continue;
     if (request.queue().empty() || request.queue() == job.record.queue()) {
       size += add_job(page, batch, job, request.full(), caller, read, comments);
     }

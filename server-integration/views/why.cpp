@@ -60,7 +60,7 @@ Inquiry::Inquiry(Batch& batch, const pb::Request& request, const Caller& caller)
     return;
   }
   const Job& job = batch.find_job(request.why());
-  if (!sees_all_jobs(batch.settings(), caller) && job.record.uid() != caller.uid)
+  if (!sees(batch.settings(), job.record, caller))
     fail(Fault::unauthorized, "it is another user's job");
   shown.set_job_id(batch.settings().job_id(job.number()));
   shown.set_state(std::string{job.state()});
@@ -83,7 +83,7 @@ void Inquiry::look_ahead_for(const Batch& batch, const pb::JobRecord& record, Ti
   } else if (!batch.settings().server.flag("scheduling")) {
     earlier_comment_ = "Scheduling is switched off. What follows is for when it is on";
   }
-  scheduler_.emplace(batch.scheduler());
+  scheduler_.emplace(batch.scheduler_for(record));
   scheduler_->enqueue(job_, record.priority(), scheduler_->intern(shape_of(record)), since);
 }
 

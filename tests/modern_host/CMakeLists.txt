@@ -13,6 +13,9 @@ guest_test(Clusters ${end_to_end} 200 Cluster.*:Courtesy.*:Crashes.*:Slots.*:Use
 guest_test(Jobs ${end_to_end} 200 Jobs.*:Preemption.*:With/*/Containers:With/Reclaim.*/BareHost)
 guest_test(Gpus ${run_suite} $<TARGET_FILE:gpu_tests>
   0 With/Dedication.*/Containers:With/Dedication.Lets*/BareHost:CardReclaim.Parks*:CardReclaim.Keeps*)
+guest_test(Vlans ${run_suite} $<TARGET_FILE:virtual_cluster_tests> 200 *Vlan*)
+guest_test(VirtualClusters ${run_suite} $<TARGET_FILE:virtual_cluster_tests>
+  200 Vpns.*WireGuard*:MembersJobs.Survive*:MembersJobs.Queue*:Course.MakesItsOwnerRoot*)
 guest_test(AmpleSwap --one-cpu ${end_to_end}
   200 Memory.*:Memory/AmpleSwap.*/WithMem:Memory/AmpleSwap.TakesTheGuests*)
 guest_test(ScantSwapOrNone --one-cpu ${end_to_end}

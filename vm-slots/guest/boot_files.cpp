@@ -30,6 +30,7 @@ std::string add_provisions(const driver::SlotSpec& spec, pb::BootPlan& plan) {
   // On the host's own tree they would change the host.
   if (plan.root().writable()) provisions.boot_scripts.clear();
   for (driver::SiteFile& script : provisions.boot_scripts) put(script, *plan.add_boot_scripts());
+  if (spec.network.is_private()) driver::name_node(provisions.files, spec.name, spec.network);
   for (driver::SiteFile& file : provisions.files) {
     if (file.path == "/etc/hosts") {
       file.contents = hosts_for_guest(file.contents, plan);

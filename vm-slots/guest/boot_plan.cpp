@@ -130,12 +130,16 @@ std::vector<pb::BootPlan::Share> shares_of(const pb::BootPlan& plan) {
   return shares;
 }
 
+Bytes in_huge_pages(Bytes size) {
+  constexpr Bytes page = 2 * mebibyte;
+  return (size + page - 1) / page * page;
+}
+
 Bytes memory_with_overhead(Bytes for_jobs) {
   constexpr Bytes kernel_and_agent = 256 * mebibyte;
-  constexpr Bytes huge_page = 2 * mebibyte;
+
   // The kernel describes each page in 1/64 of its size; page tables and reserves are the rest.
-  const Bytes needed = for_jobs + for_jobs / 40 + kernel_and_agent;
-  return (needed + huge_page - 1) / huge_page * huge_page;
+  return in_huge_pages(for_jobs + for_jobs / 40 + kernel_and_agent);
 }
 
 std::string domain_name(const driver::SlotSpec& spec) {

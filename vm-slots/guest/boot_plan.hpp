@@ -28,6 +28,7 @@ std::string interface_name(const driver::SlotSpec& spec);
 // The root, the folders, and the programs.
 std::vector<pb::BootPlan::Share> shares_of(const pb::BootPlan& plan);
 
+Bytes in_huge_pages(Bytes size);
 // What jobs may claim, and what the guest's kernel needs besides.
 Bytes memory_with_overhead(Bytes for_jobs);
 

@@ -4,16 +4,26 @@
 
 namespace sublet::vm {
 
+namespace {
+
+// A cluster's bridge is in a namespace that the system's libvirtd cannot see into.
+os::Path network_for(const driver::GuestNetwork& network) {
+  if (network.is_private()) return network.switch_namespace;
+  return network.bridge.empty() ? "" : "/proc/self/ns/net";
+}
+
+}  // namespace
+
 std::string system_uri(Hypervisor hypervisor) {
   return hypervisor == Hypervisor::xen ? "xen:///system" : "qemu:///system";
 }
 
 Daemon::Daemon(const driver::SlotSpec& spec, Hypervisor hypervisor, Connection::OnEvent on_event)
-    : configured_uri_(spec.libvirt_uri),
+    : configured_uri_(spec.network.is_private() ? private_libvirt : spec.libvirt_uri),
       hypervisor_(hypervisor),
       on_event_(std::move(on_event)),
       choice_path_(spec.directory / "libvirt-uri"),
-      private_(spec.directory / "libvirtd", !spec.network.bridge.empty()) {}
+      private_(spec.directory / "libvirtd", network_for(spec.network)) {}
 
 void Daemon::choose() {
   const bool is_xen = hypervisor_ == Hypervisor::xen;

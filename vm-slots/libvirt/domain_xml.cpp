@@ -11,11 +11,17 @@ constexpr std::string_view kernel_options = "quiet panic=-1";
 std::string path_text(const os::Path& path) { return xml_escape(path.native()); }
 
 // The elements that are the same under every hypervisor.
-std::string basics(const DomainLayout& domain, std::string_view type, std::string_view options) {
+std::string basics(const DomainLayout& domain) {
   return fmt::format(R"(
   <name>{}</name>
   <vcpu>{}</vcpu>
-  <memory unit='bytes'>{}</memory>
+  <memory unit='bytes'>{}</memory>)",
+                     xml_escape(domain.name), domain.cpus, domain.memory);
+}
+
+std::string kernel_boot(const DomainLayout& domain, std::string_view type,
+                        std::string_view options) {
+  return fmt::format(R"(
   <os>
     {}
     <kernel>{}</kernel>
@@ -24,9 +30,62 @@ std::string basics(const DomainLayout& domain, std::string_view type, std::strin
   </os>
   <on_reboot>destroy</on_reboot>
   <on_crash>destroy</on_crash>)",
-                     xml_escape(domain.name), domain.cpus, domain.memory, type,
-                     path_text(domain.kernel), path_text(domain.initramfs), kernel_options,
+                     type, path_text(domain.kernel), path_text(domain.initramfs), kernel_options,
                      options);
+}
+
+// A system that is switched off from within comes up again, or it would take its cluster with it.
+std::string disk_boot(const DiskLayout& disk) {
+  const std::string firmware =
+      fmt::format(R"(
+    <loader readonly='yes' type='pflash'>{}</loader>
+    <nvram>{}</nvram>)",
+                  path_text(disk.firmware), path_text(disk.firmware_variables));
+  return fmt::format(R"(
+  <os>
+    <type arch='x86_64' machine='{}'>hvm</type>{}
+    <boot dev='hd'/>
+  </os>
+  <on_poweroff>restart</on_poweroff>
+  <on_reboot>restart</on_reboot>)",
+                     disk.firmware.empty() ? "pc" : "q35", disk.firmware.empty() ? "" : firmware);
+}
+
+// With a BIOS the emulated devices are those that old systems know, and with UEFI new ones.
+std::string_view network_card(const std::optional<DiskLayout>& disk) {
+  if (!disk || !disk->emulated_devices) return "virtio";
+  return disk->firmware.empty() ? "e1000" : "e1000e";
+}
+
+// The layer is thrown away at the end, so nothing in it needs to be synced.
+std::string disk_devices(const DomainLayout& domain, const DiskLayout& disk) {
+  const auto target = [&disk](char letter) {
+    if (!disk.emulated_devices) return fmt::format("<target dev='vd{}' bus='virtio'/>", letter);
+    if (disk.firmware.empty()) return fmt::format("<target dev='hd{}' bus='ide'/>", letter);
+    return fmt::format("<target dev='sd{}' bus='sata'/>", letter);
+  };
+  std::string devices =
+      fmt::format(R"(
+    <disk type='file' device='disk'>
+      <driver name='qemu' type='qcow2' cache='unsafe' discard='unmap'/>
+      <source file='{}'/>
+      <backingStore type='file'><format type='raw'/><source file='{}'/><backingStore/></backingStore>
+      {}
+    </disk>
+    <serial type='unix'><source mode='bind' path='{}'/><log file='{}' append='on'/></serial>
+    <graphics type='vnc'><listen type='socket' socket='{}'/></graphics>
+    <video><model type='vga'/></video>
+    <input type='tablet' bus='usb'/>
+    <memballoon model='none'/>)",
+                  path_text(disk.layer), path_text(disk.image), target('a'), path_text(disk.serial),
+                  path_text(domain.console), path_text(disk.vnc));
+  if (disk.seed.empty()) return devices;
+  return devices + fmt::format(R"(
+    <disk type='file' device='{}'>
+      <driver name='qemu' type='raw'/><source file='{}'/>{}<readonly/>
+    </disk>)",
+                               disk.emulated_devices ? "cdrom" : "disk", path_text(disk.seed),
+                               target('b'));
 }
 
 std::string file_system(const pb::BootPlan::Share& share) {
@@ -40,7 +99,7 @@ std::string file_system(const pb::BootPlan::Share& share) {
                      share.writable() ? "" : "<readonly/>");
 }
 
-std::string qemu_devices(const DomainLayout& domain, const QemuLayout& qemu) {
+std::string agents_devices(const DomainLayout& domain, const QemuLayout& qemu) {
   std::string devices = fmt::format(R"(
     <controller type='usb' model='none'/>
     <serial type='file'><source path='{}' append='on'/></serial>
@@ -61,17 +120,22 @@ std::string qemu_devices(const DomainLayout& domain, const QemuLayout& qemu) {
     </channel>)",
                            path_text(qemu.files_channel));
   }
+  return devices;
+}
+
+std::string qemu_devices(const DomainLayout& domain, const QemuLayout& qemu) {
+  std::string devices = qemu.disk ? disk_devices(domain, *qemu.disk) : agents_devices(domain, qemu);
   if (!qemu.bridge.empty()) {
-    devices +=
-        fmt::format(R"(
+    devices += fmt::format(R"(
     <interface type='bridge'>
       <source bridge='{}'/>
       <target dev='{}'/>
       <mac address='{}'/>
-      <model type='virtio'/>
+      <model type='{}'/>
       <rom enabled='no'/>
     </interface>)",
-                    xml_escape(qemu.bridge), xml_escape(qemu.interface), xml_escape(qemu.mac));
+                           xml_escape(qemu.bridge), xml_escape(qemu.interface),
+                           xml_escape(qemu.mac), network_card(qemu.disk));
   }
   return devices;
 }
@@ -135,7 +199,9 @@ std::string qemu_domain_xml(const DomainLayout& domain, const QemuLayout& qemu) 
 </domain>
 )",
       qemu.emulated ? "qemu" : "kvm",
-      basics(domain, "<type arch='x86_64' machine='pc'>hvm</type>", options),
+      basics(domain) +
+          (qemu.disk ? disk_boot(*qemu.disk)
+                     : kernel_boot(domain, "<type arch='x86_64' machine='pc'>hvm</type>", options)),
       qemu.emulated ? under_emulation : under_kvm, security_labels(qemu),
       qemu_devices(domain, qemu), qemu_arguments(domain, qemu));
 }
@@ -152,7 +218,8 @@ std::string xen_domain_xml(const DomainLayout& domain) {
   </devices>
 </domain>
 )",
-      basics(domain, "<type arch='x86_64' machine='xenpv'>linux</type>", "console=hvc0"),
+      basics(domain) +
+          kernel_boot(domain, "<type arch='x86_64' machine='xenpv'>linux</type>", "console=hvc0"),
       path_text(domain.channel));
 }
 

@@ -1,6 +1,8 @@
 // libvirt's descriptions of our guests. No I/O.
 #pragma once
 
+#include <optional>
+
 #include "vm-slots/guest/boot_plan.hpp"
 
 namespace sublet::vm {
@@ -15,6 +17,18 @@ struct DomainLayout {
   os::Path channel;  // a socket to listen on
 };
 
+// For a machine that boots a whole disk, instead of a kernel.
+struct DiskLayout {
+  os::Path image;
+  os::Path layer;  // takes what the guest writes
+  bool emulated_devices = false;
+  os::Path seed;      // may be empty
+  os::Path firmware;  // empty for a BIOS, like the next
+  os::Path firmware_variables;
+  os::Path serial;  // a socket to listen on, like the next
+  os::Path vnc;
+};
+
 struct QemuLayout {
   bool emulated = false;
   std::string confinement;  // the security model to be exempt from, if the host has one
@@ -25,6 +39,7 @@ struct QemuLayout {
   std::string bridge;      // if set, so are the next two
   std::string interface;
   std::string mac;
+  std::optional<DiskLayout> disk;
 };
 
 std::string qemu_domain_xml(const DomainLayout& domain, const QemuLayout& qemu);

@@ -1,5 +1,6 @@
 // sublet-libvirtd runs a libvirtd that shares nothing with the system's. Started by root, libvirtd
 // has its paths compiled in, so a mount namespace puts private directories in their places.
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -14,8 +15,8 @@ namespace sublet::vm {
 namespace {
 
 constexpr std::string_view usage =
-    "usage: sublet-libvirtd [--network] DIRECTORY LIBVIRTD [ARGUMENT...]\n"
-    "Runs LIBVIRTD with its files in DIRECTORY, and the host's network or none; sublet-hostd\n"
+    "usage: sublet-libvirtd [--network=NAMESPACE] DIRECTORY LIBVIRTD [ARGUMENT...]\n"
+    "Runs LIBVIRTD with its files in DIRECTORY, and that network or none; sublet-hostd\n"
     "starts it.\n";
 
 constexpr auto private_directories = std::to_array<std::pair<const char*, const char*>>({
@@ -42,9 +43,12 @@ void supply_entry(const os::Path& directory, const os::Path& database, std::stri
   bind(copy, database);
 }
 
-void enter_namespaces(const os::Path& directory, bool has_network) {
+void enter_namespaces(const os::Path& directory, const os::Path& network) {
+  if ((network.empty() ? ::unshare(CLONE_NEWNET)
+                       : ::setns(os::open_file(network, O_RDONLY).get(), CLONE_NEWNET)) != 0)
+    os::fail_errno("cannot enter a network namespace");
   // As a slave, it shows guests the host's later mounts and leaks none of its own.
-  if (::unshare(CLONE_NEWNS | (has_network ? 0 : CLONE_NEWNET)) != 0 ||
+  if (::unshare(CLONE_NEWNS) != 0 ||
       ::mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) != 0) {
     os::fail_errno("cannot make namespaces");
   }
@@ -80,7 +84,8 @@ void run_and_reap(char** command) {
 
 int main(int argc, char** argv) {
   using namespace sublet;
-  const bool has_network = argc > 1 && std::string_view(argv[1]) == "--network";
+  constexpr std::string_view option = "--network=";
+  const bool has_network = argc > 1 && std::string_view(argv[1]).starts_with(option);
   const int first = has_network ? 2 : 1;
   if (argc < first + 2) {
     const bool asked = argc == 2 && std::string_view(argv[1]) == "--help";
@@ -88,7 +93,7 @@ int main(int argc, char** argv) {
     return asked ? 0 : 2;
   }
   try {
-    vm::enter_namespaces(argv[first], has_network);
+    vm::enter_namespaces(argv[first], has_network ? argv[1] + option.size() : "");
     vm::run_and_reap(argv + first + 1);
     return 0;
   } catch (const std::exception& error) {

@@ -116,7 +116,7 @@ void PrivateDaemon::start() const {
                                    "--daemon",
                                    "--pid-file",
                                    pid_path()};
-  if (has_network_) command.insert(command.begin() + 1, "--network");
+  if (!network_.empty()) command.insert(command.begin() + 1, "--network=" + network_.string());
   os::spawn_detached(
       {.arguments = command,
        .environment = {{"PATH=/etc/libvirt/bin", "LIBVIRT_DRIVER_DIR=/etc/libvirt/drivers"}},

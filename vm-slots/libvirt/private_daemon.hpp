@@ -10,9 +10,9 @@ namespace sublet::vm {
 // holds no state of the daemon's, so any thread may kill it.
 class PrivateDaemon {
  public:
-  // It sees the host's network only if a guest is to join that.
-  explicit PrivateDaemon(os::Path directory, bool has_network = false)
-      : directory_(std::move(directory)), has_network_(has_network) {}
+  // `network` is the namespace with the bridge that a guest is to join. Without one it sees none.
+  explicit PrivateDaemon(os::Path directory, os::Path network = {})
+      : directory_(std::move(directory)), network_(std::move(network)) {}
 
   // Returns once it listens. One that is started again takes over the guests of the last.
   void ensure_running() const;
@@ -30,7 +30,7 @@ class PrivateDaemon {
   void start() const;
 
   os::Path directory_;
-  bool has_network_;
+  os::Path network_;
 };
 
 }  // namespace sublet::vm

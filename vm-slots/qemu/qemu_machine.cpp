@@ -54,39 +54,52 @@ unsigned mtu_of(const std::string& bridge) {
 
 QemuMachine::QemuMachine(driver::SlotSpec spec, Hypervisor hypervisor, Connection::OnEvent on_event)
     : Machine(std::move(spec), hypervisor, std::move(on_event)),
+      disk_files_(spec_.directory),
       obstacle_to_kvm_(hypervisor == Hypervisor::kvm ? obstacle_to_kvm() : std::nullopt),
       emulated_(hypervisor == Hypervisor::qemu || obstacle_to_kvm_) {}
 
 void QemuMachine::create() {
+  DomainLayout domain = layout();
+  domain.memory = std::min(domain.memory, largest_guest());
+  QemuLayout qemu{.emulated = emulated_,
+                  .pid_file = pid_path(),
+                  .bridge = spec_.network.bridge,
+                  .interface = interface_name(spec_),
+                  .mac = mac_address(spec_.network)};
+  pb::BootPlan plan;
+  if (spec_.disk) {
+    qemu.disk = disk_files_.write(*spec_.disk);
+    qemu.disk->serial = console_socket(driver::Console::serial);
+    qemu.disk->vnc = console_socket(driver::Console::vnc);
+  } else {
+    plan = write_boot_files();
+    qemu.shares = shares_of(plan);
+  }
+  const bool serves_files = !plan.remote_folders().empty();
+  if (serves_files) qemu.files_channel = files_channel_path();
+  qemu.confinement = daemon_.connection().confinement();
+  if (spec_.saves_memory && try_reserve_ram_file(domain.memory)) qemu.ram_file = ram_path();
+  daemon_.connection().create_paused(qemu_domain_xml(domain, qemu));
+  if (daemon_.is_private()) enter_cgroup();
+  if (serves_files) start_file_server(plan);
+}
+
+pb::BootPlan QemuMachine::write_boot_files() const {
   pb::BootPlan plan = plan_boot(spec_);
   plan.set_transport("virtio");
   plan.set_port_prefix("vport");
   plan_remote_folders(plan, driver::host_mounts(),
                       [](const os::Path& path) { return weakly_canonical(path); });
-  const bool serves_files = !plan.remote_folders().empty();
   std::vector<std::string> drivers{"virtio_pci", "virtio_console", "virtio_balloon",
                                    "9pnet_virtio"};
-  if (serves_files) drivers.emplace_back("9pnet_fd");
+  if (!plan.remote_folders().empty()) drivers.emplace_back("9pnet_fd");
   if (plan.has_network()) {
+    const driver::GuestNetwork& network = spec_.network;
     drivers.emplace_back("virtio_net");
-    plan.mutable_network()->set_mtu(mtu_of(spec_.network.bridge));
+    plan.mutable_network()->set_mtu(network.is_private() ? network.mtu : mtu_of(network.bridge));
   }
   boot_files_.write(spec_, plan, drivers);
-
-  DomainLayout domain = layout();
-  domain.memory = std::min(domain.memory, largest_guest());
-  QemuLayout qemu{.emulated = emulated_,
-                  .confinement = daemon_.connection().confinement(),
-                  .pid_file = pid_path(),
-                  .shares = shares_of(plan),
-                  .files_channel = serves_files ? files_channel_path() : "",
-                  .bridge = spec_.network.bridge,
-                  .interface = interface_name(spec_),
-                  .mac = mac_address(spec_.network)};
-  if (spec_.saves_memory && try_reserve_ram_file(domain.memory)) qemu.ram_file = ram_path();
-  daemon_.connection().create_paused(qemu_domain_xml(domain, qemu));
-  if (daemon_.is_private()) enter_cgroup();
-  if (serves_files) start_file_server(plan);
+  return plan;
 }
 
 // Among the host's own mounts, where it sees each automount. It ends when QEMU does.
@@ -135,6 +148,7 @@ void QemuMachine::destroy() {
   interrupt();
   if (!spec_.cgroup.empty()) os::kill_all(spec_.cgroup);
   remove_when_empty(spec_.cgroup);
+  disk_files_.remove();
   for (const os::Path& file : {pid_path(), ram_path(), ram_excuse_path()}) {
     std::filesystem::remove(file);
   }
@@ -158,7 +172,15 @@ pid_t QemuMachine::running_process() const {
   return *qemu;
 }
 
-os::Fd QemuMachine::open_link() { return connect_to(channel_path()); }
+os::Fd QemuMachine::open_link() { return spec_.disk ? os::Fd() : connect_to(channel_path()); }
+
+os::Path QemuMachine::console_socket(driver::Console console) const {
+  return channel_path().replace_extension(console == driver::Console::vnc ? "vnc" : "serial");
+}
+
+os::Fd QemuMachine::open_console(driver::Console console) const {
+  return spec_.disk ? connect_to(console_socket(console)) : Machine::open_console(console);
+}
 
 os::Fd QemuMachine::connect_to(const os::Path& channel) const {
   // By way of QEMU's own root, since a private libvirtd has a /run/libvirt of its own.

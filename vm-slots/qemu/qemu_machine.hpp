@@ -1,5 +1,6 @@
 #pragma once
 
+#include "vm-slots/disk/disk_files.hpp"
 #include "vm-slots/machine.hpp"
 
 namespace sublet::vm {
@@ -13,6 +14,7 @@ class QemuMachine final : public Machine {
   bool is_running() override { return process().has_value(); }
   os::Fd open_link() override;
 
+  os::Fd open_console(driver::Console console) const override;
   void interrupt() const override;
   Bytes resident_memory() const override;
   bool can_move_memory_out() const override;
@@ -25,6 +27,8 @@ class QemuMachine final : public Machine {
   void destroy() override;
   void limit_cpu(Domain& domain, unsigned percent) override;
 
+  pb::BootPlan write_boot_files() const;
+  os::Path console_socket(driver::Console console) const;
   std::optional<pid_t> process() const;
   pid_t running_process() const;
   void kill() const;
@@ -40,6 +44,7 @@ class QemuMachine final : public Machine {
   // Says why a machine that should have a RAM file has none.
   os::Path ram_excuse_path() const { return spec_.directory / "no-ram-file"; }
 
+  const DiskFiles disk_files_;
   const std::optional<std::string> obstacle_to_kvm_;
   const bool emulated_;
 };

@@ -24,6 +24,7 @@ may also stand in "#PBS" lines before the script's first command.
   -N NAME             the job's name (default: the script's)
   -q QUEUE            the queue (default: the server's)
   -l NAME=VALUE,...   resources: -l nodes=1:ppn=4,mem=2gb,walltime=01:30:00
+  -l cluster=NAME     run in that virtual cluster; cluster=create makes one, named by -N
   -n                  share the node with no other job
   -p NUMBER           priority, from -1024 to 1023
   -h                  submit held; qrls releases the job
@@ -121,7 +122,13 @@ int submit(const CommandLine& line) {
   const Submitter submitter = Submitter::of_this_process();
 
   Notes notes;
-  Script script = load_script(line.operands, notes);
+  const auto founds_cluster = [](const Setting& setting) {
+    return setting.letter == 'l' && lower_case(setting.name) == "cluster" &&
+           lower_case(setting.value) == "create";
+  };
+  Script script = line.operands.empty() && std::ranges::any_of(given, founds_cluster)
+                      ? Script{"STDIN"}
+                      : load_script(line.operands, notes);
   std::vector<Setting> settings = settings_of(
       read_directives(script.text, script.name, directive_prefix(line, submitter), notes));
   settings.insert(settings.end(), given.begin(), given.end());

@@ -1,0 +1,111 @@
+#include "agent/household.hpp"
+
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <functional>
+#include <map>
+#include <set>
+
+#include "common/model/sealed.hpp"
+#include "common/model/text.hpp"
+#include "common/os/process.hpp"
+
+namespace sublet::agent {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Fields = std::vector<std::string_view>;
+
+// Rewrites a file like /etc/passwd without the lines that are `unwanted`, and with those `added`.
+void rewrite(const os::Path& file, const std::function<bool(const Fields&)>& unwanted,
+             const std::string& added) {
+  const std::string before = os::try_read_file(file).value_or("");
+  std::string text;
+  for (const std::string_view line : split(before, '\n')) {
+    const Fields fields = split(line, ':');
+    if (fields.size() > 2 && !unwanted(fields)) text += fmt::format("{}\n", line);
+  }
+  os::replace_file(file, text + added, 0644);
+}
+
+bool is_members_number(std::string_view field) {
+  return member_ids.contains(static_cast<std::uint32_t>(parse_unsigned(field).value_or(0)));
+}
+
+// sshd lets nobody into an account whose password is locked, as some images have root's.
+void unlock_root() {
+  const std::string shadow = "\n" + os::try_read_file("/etc/shadow").value_or("");
+  const auto locked = shadow.find("\nroot:!");
+  if (locked == std::string::npos) return;
+  const std::string rest = shadow.substr(std::min(shadow.find(':', locked + 6), shadow.size()));
+  os::replace_file("/etc/shadow", (shadow.substr(0, locked) + "\nroot:*" + rest).substr(1), 0600);
+}
+
+// Another node may be making the same one on the volume.
+void make_home(const os::Path& home, uid_t uid) {
+  fs::create_directories(home.parent_path());
+  if (::mkdir(home.c_str(), 0700) != 0) return;
+  std::error_code none;
+  fs::copy("/etc/skel", home, fs::copy_options::recursive | fs::copy_options::copy_symlinks, none);
+  for (const os::Path& file : fs::recursive_directory_iterator(home)) {
+    if (::lchown(file.c_str(), uid, uid) != 0) os::fail_errno("cannot hand over {}", file.string());
+  }
+  if (::chown(home.c_str(), uid, uid) != 0) os::fail_errno("cannot hand over {}", home.string());
+}
+
+void write_keys(const std::string& account, const pb::Member& member) {
+  std::string keys;
+  for (const std::string& key : member.ssh_keys()) keys += key + "\n";
+  os::replace_file(os::Path(member_keys) / account, keys, 0644);
+}
+
+void end_processes_of(uid_t uid) {
+  const pid_t child = os::fork_into({});
+  if (child == 0) ::_exit(::setuid(uid) == 0 ? ::kill(-1, SIGKILL) : 1);
+  ::waitpid(child, nullptr, 0);
+}
+
+}  // namespace
+
+void settle(const pb::Membership& membership) {
+  const char* shell = ::access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+  fs::create_directories(member_keys);
+  std::set<std::string, std::less<>> names;
+  std::string users;
+  std::string groups;
+  for (const pb::Member& member : membership.members()) {
+    if (member.uid() == 0) continue;
+    const std::string home = home_of_member(member.name(), membership.has_volume());
+    names.insert(member.name());
+    users += fmt::format("{0}:*:{1}:{1}::{2}:{3}\n", member.name(), member.uid(), home, shell);
+    groups += fmt::format("{}:x:{}:\n", member.name(), member.uid());
+    make_home(home, member.uid());
+    write_keys(member.name(), member);
+  }
+  write_keys("root", membership.members(0));
+  unlock_root();
+
+  const auto is_ours = [&names](const Fields& fields) {
+    return names.contains(fields[0]) || is_members_number(fields[2]);
+  };
+  std::map<std::string, uid_t> former;
+  rewrite("/etc/group", is_ours, groups);
+  rewrite(
+      "/etc/passwd",
+      [&](const Fields& fields) {
+        if (is_members_number(fields[2]) && !names.contains(fields[0]))
+          former.emplace(fields[0], parse_unsigned(fields[2]).value());
+        return is_ours(fields);
+      },
+      users);
+  for (const auto& [name, uid] : former) {
+    fs::remove(os::Path(member_keys) / name);
+    end_processes_of(uid);
+  }
+}
+
+}  // namespace sublet::agent
