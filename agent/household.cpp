@@ -6,10 +6,10 @@
 
 #include <csignal>
 #include <functional>
-#include <map>
 #include <set>
 
 #include "common/model/sealed.hpp"
+#include "common/model/size.hpp"
 #include "common/model/text.hpp"
 #include "common/os/process.hpp"
 
@@ -20,10 +20,19 @@ namespace fs = std::filesystem;
 
 using Fields = std::vector<std::string_view>;
 
+constexpr unsigned patience_s = 60;
+
+// The node's root may have put a pipe there, or gigabytes.
+std::string read_accounts(const os::Path& file) {
+  std::error_code not_a_file;
+  if (file_size(file, not_a_file) > 16 * mebibyte || not_a_file) return "";
+  return os::try_read_file(file).value_or("");
+}
+
 // Rewrites a file like /etc/passwd without the lines that are `unwanted`, and with those `added`.
 void rewrite(const os::Path& file, const std::function<bool(const Fields&)>& unwanted,
              const std::string& added) {
-  const std::string before = os::try_read_file(file).value_or("");
+  const std::string before = read_accounts(file);
   std::string text;
   for (const std::string_view line : split(before, '\n')) {
     const Fields fields = split(line, ':');
@@ -38,7 +47,7 @@ bool is_members_number(std::string_view field) {
 
 // sshd lets nobody into an account whose password is locked, as some images have root's.
 void unlock_root() {
-  const std::string shadow = "\n" + os::try_read_file("/etc/shadow").value_or("");
+  const std::string shadow = "\n" + read_accounts("/etc/shadow");
   const auto locked = shadow.find("\nroot:!");
   if (locked == std::string::npos) return;
   const std::string rest = shadow.substr(std::min(shadow.find(':', locked + 6), shadow.size()));
@@ -71,16 +80,28 @@ void end_processes_of(uid_t uid) {
 
 }  // namespace
 
+// Those who leave come first, since a full disk must not keep them in.
 void settle(const pb::Membership& membership) {
+  ::alarm(patience_s);
   const char* shell = ::access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
-  fs::create_directories(member_keys);
   std::set<std::string, std::less<>> names;
+  for (const pb::Member& member : membership.members()) {
+    if (member.uid() != 0) names.insert(member.name());
+  }
+  const std::string before = read_accounts("/etc/passwd");
+  for (const std::string_view line : split(before, '\n')) {
+    const Fields fields = split(line, ':');
+    if (fields.size() < 3 || !is_members_number(fields[2]) || names.contains(fields[0])) continue;
+    fs::remove(os::Path(member_keys) / fields[0]);
+    end_processes_of(static_cast<uid_t>(parse_unsigned(fields[2]).value()));
+  }
+
+  fs::create_directories(member_keys);
   std::string users;
   std::string groups;
   for (const pb::Member& member : membership.members()) {
     if (member.uid() == 0) continue;
     const std::string home = home_of_member(member.name(), membership.has_volume());
-    names.insert(member.name());
     users += fmt::format("{0}:*:{1}:{1}::{2}:{3}\n", member.name(), member.uid(), home, shell);
     groups += fmt::format("{}:x:{}:\n", member.name(), member.uid());
     make_home(home, member.uid());
@@ -92,20 +113,8 @@ void settle(const pb::Membership& membership) {
   const auto is_ours = [&names](const Fields& fields) {
     return names.contains(fields[0]) || is_members_number(fields[2]);
   };
-  std::map<std::string, uid_t> former;
   rewrite("/etc/group", is_ours, groups);
-  rewrite(
-      "/etc/passwd",
-      [&](const Fields& fields) {
-        if (is_members_number(fields[2]) && !names.contains(fields[0]))
-          former.emplace(fields[0], parse_unsigned(fields[2]).value());
-        return is_ours(fields);
-      },
-      users);
-  for (const auto& [name, uid] : former) {
-    fs::remove(os::Path(member_keys) / name);
-    end_processes_of(uid);
-  }
+  rewrite("/etc/passwd", is_ours, users);
 }
 
 }  // namespace sublet::agent

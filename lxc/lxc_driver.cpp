@@ -31,8 +31,9 @@ bool can_confine_on(os::Path directory) try {
   return false;
 }
 
-// Boot scripts run the tenant's programs in the slot's own group, before there is a job's.
-void limit_boot_scripts(const driver::SlotSpec& spec) {
+// A tenant's boot scripts run in the slot's own group, and so does the making of a sealed cluster's
+// accounts, from files that its root controls.
+void limit_own_group(const driver::SlotSpec& spec) {
   constexpr Bytes for_agent_and_shell = 256 * mebibyte;
   constexpr std::uint64_t most_processes = 1024;
   if (spec.memory > 0) os::limit_memory(spec.cgroup, spec.memory + for_agent_and_shell);
@@ -66,7 +67,8 @@ std::vector<std::string> LxcDriver::prepare() {
       command.push_back("--boot=" + script.string());
   }
   if (spec().tenant) command.push_back("--tenant=" + driver::to_argument(*spec().tenant));
-  if (spec().tenant && !spec().boot_scripts.empty()) limit_boot_scripts(spec());
+  if ((spec().tenant && !spec().boot_scripts.empty()) || spec().sealed_ids != 0)
+    limit_own_group(spec());
   if (spec().network.is_private())
     command.push_back("--network=" + driver::to_argument(spec().network));
   if (spec().sealed_ids != 0) command.push_back(fmt::format("--sealed={}", spec().sealed_ids));

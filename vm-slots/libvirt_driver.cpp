@@ -15,6 +15,7 @@ using driver::Done;
 constexpr auto pause_between_connections = 1s;
 // Jobs that follow each other should not each have to read the guest's kernel back from disk.
 constexpr auto idle_time_before_shrinking = 3s;
+constexpr Bytes longest_console = 4 * mebibyte;
 
 // What went wrong, or nothing.
 template <class Action>
@@ -68,7 +69,10 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
         events_(std::make_shared<EventRelay>(loop, lifetime_.guard([this] { look(); }))),
         machine_(make_machine(std::move(spec), hypervisor, [events = events_] { events->pass(); })),
         next_look_(loop),
-        idle_(loop) {}
+        idle_(loop),
+        trimming_(loop) {
+    if (!has_agent_) trim_console();
+  }
 
   ~LibvirtDriver() override {
     events_->close();
@@ -199,6 +203,14 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
     }));
   }
 
+  // What a whole disk's system writes to its serial line is its owner's choice, and need never end.
+  void trim_console() {
+    std::error_code missing;
+    if (file_size(console_path(), missing) > longest_console && !missing)
+      resize_file(console_path(), 0, missing);
+    trimming_.start(2s, [this] { trim_console(); });
+  }
+
   void stop_watching() {
     watching_ = false;
     until_stop_.renew();
@@ -222,6 +234,7 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
   bool watching_ = false;  // the machine was last seen running
   wire::Timer next_look_;
   wire::Timer idle_;
+  wire::Timer trimming_;
   std::stop_source moving_;
   std::stop_source shrinking_;
   // Two, so that no order to pause waits for a disk. Last, so that they end first.

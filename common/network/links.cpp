@@ -20,6 +20,9 @@
 namespace sublet::network {
 namespace {
 
+// That a bridge remembers. A node can send from any number of them.
+constexpr std::uint32_t most_addresses = 16384;
+
 constexpr int create = NLM_F_CREATE | NLM_F_EXCL;
 
 ifreq request_about(const std::string& name) {
@@ -140,7 +143,12 @@ unsigned Links::mtu_of(const std::string& name) const {
 
 // With no querier on the network, snooping would only lose multicast.
 void Links::add_bridge(const std::string& name) {
-  send({name, "bridge", [](Message& data) { data.put<std::uint8_t>(IFLA_BR_MCAST_SNOOPING, 0); }},
+  send({name, "bridge",
+        [](Message& data) {
+          constexpr int most_learned = 49;  // IFLA_BR_FDB_MAX_LEARNED, which Linux has from 6.7 on
+          data.put<std::uint8_t>(IFLA_BR_MCAST_SNOOPING, 0);
+          data.put(most_learned, most_addresses);
+        }},
        "make a bridge");
 }
 
@@ -149,6 +157,7 @@ void Links::add_vxlan(const std::string& name, const os::Fd& space, std::uint32_
   const std::string local = packed(own_address);
   Message message(name, "vxlan", [&](Message& data) {
     data.put(IFLA_VXLAN_ID, id);
+    data.put(IFLA_VXLAN_LIMIT, most_addresses);
     data.put(IFLA_VXLAN_PORT, htons(port));
     data.put(IFLA_VXLAN_PORT_RANGE, ifla_vxlan_port_range{htons(vxlan_source_ports.first),
                                                           htons(vxlan_source_ports.last)});

@@ -47,6 +47,7 @@ PendingCommand Consoles::begin(const pb::ConsoleCall& call, driver::SlotDriver& 
   const ssize_t taken = input.empty() ? 0
                                       : ::send(session->socket.get(), input.data(), input.size(),
                                                MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (taken < 0 && errno != EAGAIN) fail("the node has closed its console");
   return [taken] { return Answer(std::to_string(std::max<ssize_t>(taken, 0))); };
 }
 

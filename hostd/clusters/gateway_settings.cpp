@@ -2,6 +2,7 @@
 
 #include "common/model/error.hpp"
 #include "common/network/links.hpp"
+#include "common/os/file.hpp"
 
 namespace sublet::hostd {
 
@@ -34,6 +35,9 @@ host-record=gateway.{2},gateway,{7}
     text += fmt::format("no-resolv\nserver={}\n", format_ipv4(nat_name_server));
   } else if (plan.router() == plan.gateway_address()) {
     text += "no-resolv\nno-hosts\nlocal=/#/\n";
+  } else if (const os::Path servers = "/run/systemd/resolve/resolv.conf"; exists(servers)) {
+    // The address in /etc/resolv.conf is on the host's loopback.
+    text += fmt::format("resolv-file={}\n", servers.string());
   }
   for (const pb::NetworkPlan::Lease& lease : plan.gateway().leases()) {
     text += fmt::format("dhcp-host={},{},{}\n", mac_for(parse_ipv4(lease.address())),

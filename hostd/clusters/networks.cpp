@@ -9,6 +9,7 @@ namespace sublet::hostd {
 namespace {
 
 constexpr Seconds time_between_looks{2};
+constexpr unsigned looks_between_guards = 15;
 constexpr const char* plan_file = "plan";
 
 }  // namespace
@@ -41,6 +42,8 @@ Networks::Network& Networks::find_or_recall(Serial serial) {
 void Networks::join(RunId node, const pb::NetworkPlan& plan, bool is_recovered) {
   Network& network = find_or_recall(plan.serial());
   network.nodes.insert(node);
+  // It stays, so those that have left have nothing to wait for.
+  release_leavers(network);
   network.is_due |= !network.error.empty();
   if (!is_recovered || network.plan.serial() == 0) update(plan);
 }
@@ -50,6 +53,11 @@ void Networks::leave(RunId node, Serial serial, const wire::Callback& done) {
   network.nodes.erase(node);
   if (network.nodes.empty()) return network.awaiting_removal.push_back(done);
   loop_.post(lifetime_.guard(done));
+}
+
+void Networks::release_leavers(Network& network) {
+  for (const wire::Callback& done : std::exchange(network.awaiting_removal, {}))
+    loop_.post(lifetime_.guard(done));
 }
 
 void Networks::update(const pb::NetworkPlan& plan) {
@@ -118,17 +126,20 @@ void Networks::dismantle(Serial serial, Network& network) {
         if (error != "")
           log::warning("cannot leave the network {}: {}", network.plan.name(),
                        error.value_or("no thread"));
-        for (const wire::Callback& done : std::exchange(network.awaiting_removal, {}))
-          loop_.post(lifetime_.guard(done));
+        release_leavers(network);
         if (network.nodes.empty()) networks_.erase(serial);
         advance();
       });
 }
 
 void Networks::watch() {
+  // A firewall that reloads its rules takes VXLAN's guard away.
+  const bool renews_guards = ++looks_ % looks_between_guards == 0;
   for (auto& [serial, network] : networks_) {
     if (network.work.pending()) continue;
-    network.is_due |= !network.error.empty() || Service::any_has_died(site_of(serial));
+    network.is_due |=
+        !network.error.empty() || Service::any_has_died(site_of(serial)) ||
+        (renews_guards && !network.plan.is_vlan() && !network.plan.own_address().empty());
   }
   advance();
 }

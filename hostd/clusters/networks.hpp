@@ -50,6 +50,7 @@ class Networks {
   void build(Serial serial, Network& network);
   void dismantle(Serial serial, Network& network);
   void watch();
+  void release_leavers(Network& network);
 
   wire::EventLoop& loop_;
   NetworkSite host_;
@@ -57,6 +58,7 @@ class Networks {
   std::map<Serial, Network> networks_;
   wire::Timer advancing_;
   wire::Timer watching_;
+  unsigned looks_ = 0;
   wire::Lifetime lifetime_;
 };
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "common/model/text.hpp"
+#include "common/os/cgroup_limits.hpp"
 #include "common/os/cgroup_processes.hpp"
 #include "common/os/machine.hpp"
 
@@ -77,6 +78,9 @@ void Service::prepare(const std::string& settings) const {
   stop();
   os::replace_file(settings_, settings);
   parent_.create();
+  // They serve guests, but are not frozen with them.
+  os::limit_cpu_percent(parent_, 100);
+  os::limit_memory(parent_, 512 * mebibyte);
   group_.create();
 }
 

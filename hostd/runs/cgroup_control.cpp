@@ -155,7 +155,10 @@ pb::Usage CgroupControl::measure() {
     usage.clear_peak_virtual();
   }
   // One member's excess is not to end the cluster.
-  if (is_node_) usage.clear_oom_kills();
+  if (is_node_) {
+    usage.clear_oom_kills();
+    usage.clear_refused_forks();
+  }
   pb::Usage also;
   // That figure has the pages that the process shares with other jobs, which no limit counts.
   const Bytes ceiling = memory_limit_ > 0 ? memory_limit_ : largest_process_;

@@ -67,6 +67,7 @@ pb::RunReport Run::report() const {
   pb::RunReport report = record_.report();
   if (report.phase() == pb::RunReport::ENDED) return report;
   if (awaits_slot()) report.set_reason(*awaited_);
+  if (is_ending()) report.clear_serves();
   report.set_booted(order_.has_node() && !awaited_ && credentials_.are_complete());
   report.set_walltime_ms(walltime().count());
   if (is_stopped())

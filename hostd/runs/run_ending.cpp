@@ -242,6 +242,7 @@ void Run::deliver() {
     return clear_up();
   }
   delivering_ = true;
+  if (slot_.power() != Slot::Power::up) return on_delivered("its slot has gone down");
   pb::ToAgent order = message();
   order.mutable_deliver();
   slot_.send(order);

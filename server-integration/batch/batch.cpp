@@ -315,7 +315,7 @@ void Batch::changed(Job& job) {
 
 void Batch::update_lane(const Job& job) {
   scheduler::Scheduler& scheduler = scheduler_for(job.record);
-  if (job.state() == 'Q' && !job.resting) {
+  if (job.state() == 'Q' && !job.resting && !awaits_founder(job)) {
     scheduler.enqueue(job.number(), job.record.priority(), job.shape, job.eligible_at());
   } else {
     scheduler.withdraw(job.number(), job.record.priority(), *job.shape);

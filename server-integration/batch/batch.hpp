@@ -213,6 +213,9 @@ class Batch {
   void steer_nodes(Job& job);
   // Ends a cluster's other jobs, if this is its founder.
   void dissolve(const Job& founder, const std::string& why);
+  // The nodes that a resize has added run only while the founder does, which keeps their time.
+  bool awaits_founder(const Job& job) const;
+  void follow_founder(const Job& founder);
   void tend_clusters();
   void drop_nodes(VirtualCluster& cluster);
   void reshape(Job& job, const pb::ClusterRecord& cluster);
@@ -263,6 +266,7 @@ class Batch {
   void steer_parallel(Job& job);
   void hold(Job& job, int index, bool held);
   void end_parts(Job& job);
+  void send_back(Job& job, const std::string& why);
   void on_run_ended(Job& job);
   void requeue_or_end(Job& job, const pb::RunReport& report);
   void retry_or_hold(Job& job, const std::string& why);

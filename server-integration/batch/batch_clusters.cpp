@@ -78,6 +78,22 @@ void Batch::dissolve(const Job& founder, const std::string& why) {
   }
 }
 
+bool Batch::awaits_founder(const Job& job) const {
+  const JobNumber founder = job.record.cluster().founder();
+  if (!job.holds_nodes() || founder == job.number()) return false;
+  return !jobs_.contains(founder) || !jobs_.at(founder).is_placed();
+}
+
+void Batch::follow_founder(const Job& founder) {
+  if (founder.record.cluster().founder() != founder.number()) return;
+  for (const JobNumber number : std::set(cluster_of(founder.record)->holders)) {
+    Job& job = jobs_.at(number);
+    if (awaits_founder(job) && job.is_placed() && job.state() != 'E')
+      send_back(job, "the rest of its cluster was requeued");
+    update_lane(job);
+  }
+}
+
 void Batch::tend_clusters() {
   for (const JobNumber founder : clusters_.unsaved_clusters()) stirred_clusters_.insert(founder);
   while (!stirred_clusters_.empty()) {

@@ -39,13 +39,8 @@ void Batch::carry_out(scheduler::Decisions decisions) {
 }
 
 void Batch::move_guest(Job& job) {
-  if (job.state() == 'S') {
-    pb::RunReport& verdict = *job.record.mutable_attempt()->mutable_verdict();
-    verdict.set_outcome(pb::RunReport::EVICTED);
-    verdict.set_reason("it had been preempted for long, and will finish sooner on a free host");
-    end_parts(job);
-    changed(job);
-  }
+  if (job.state() == 'S')
+    send_back(job, "it had been preempted for long, and will finish sooner on a free host");
   publish_standstill(job);
 }
 

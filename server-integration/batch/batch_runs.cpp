@@ -128,6 +128,7 @@ void Batch::begin_attempt(Job& job, pb::JobRecord::Attempt attempt) {
   note(job, fmt::format("starts on {}{}", job.first_part().node(),
                         others > 0 ? fmt::format(" and {} more", others) : ""));
   changed(job);
+  follow_founder(job);
 }
 
 std::optional<int> Batch::part_on(const std::string& host, RunId run) const {
@@ -296,6 +297,14 @@ void Batch::end_parts(Job& job) {
   }
 }
 
+void Batch::send_back(Job& job, const std::string& why) {
+  Report& verdict = *job.record.mutable_attempt()->mutable_verdict();
+  verdict.set_outcome(Report::EVICTED);
+  verdict.set_reason(why);
+  end_parts(job);
+  changed(job);
+}
+
 void Batch::on_run_ended(Job& job) {
   for (int index = 0; index < job.parts().size(); ++index) {
     if (job.exchanges[index].reported)
@@ -341,6 +350,7 @@ void Batch::on_run_ended(Job& job) {
   if (const std::string& error = job.first_part().report().delivery_error(); !error.empty())
     note(job, "has output that was not delivered: " + error);
   changed(job);
+  follow_founder(job);
 }
 
 void Batch::requeue_or_end(Job& job, const Report& report) {

@@ -46,6 +46,10 @@ struct Job {
   // It will not be requeued.
   bool ends_for_good() const;
   bool holds_nodes() const { return record.cluster().holds_nodes(); }
+  // It is a member's job, or holds the nodes that a resize has added.
+  bool has_founder() const {
+    return record.has_cluster() && record.cluster().founder() != number();
+  }
   bool is_members() const { return record.has_cluster() && !holds_nodes(); }
 
   // Of the latest attempt.

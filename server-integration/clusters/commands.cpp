@@ -91,6 +91,8 @@ pb::Reply change_members(Batch& batch, const Command& command, const Caller& cal
   pb::Reply reply;
   if (record.takes_keys() && std::ranges::any_of(record.nodes(), &ClusterNode::is_disk))
     reply.add_warnings("a disk's system learns of members only when the cluster starts");
+  if (!adds && !command.members().empty() && !record.groups().empty())
+    reply.add_warnings("whoever is in one of the cluster's groups can still come back");
   batch.virtual_clusters().put(std::move(record));
   return reply;
 }

@@ -321,7 +321,13 @@ void found_cluster(const Batch& batch, Submission& submission, const Caller& cal
     *cluster.mutable_accounts() = volume.accounts();
     cluster.mutable_membership()->set_has_volume(true);
   }
-  add_people(cluster, wishes, std::ranges::any_of(kinds, &Kind::uses_cloud_init));
+  if (place.is_sealed() || std::ranges::any_of(kinds, &Kind::is_disk))
+    check_may_forge_frames(network.network(), cluster);
+  const bool has_cloud_init = std::ranges::any_of(kinds, &Kind::uses_cloud_init);
+  add_people(cluster, wishes, has_cloud_init);
+  if (has_cloud_init && wishes.ssh_keys().empty() && wishes.user_data().empty())
+    submission.warnings.emplace_back(
+        "without --ssh-key or --user-data, you may have no way to log in");
   check_total(batch.settings(), job, cluster);
   fit_on_site(batch, job, cluster, feasibility);
   submission.cluster = std::move(change);
@@ -339,7 +345,10 @@ void grow_cluster(const Batch& batch, const VirtualCluster& cluster, Submission&
   const std::vector<Kind> kinds = kinds_in(batch, job);
   if (!founder.cluster().is_sealed() && std::ranges::any_of(kinds, &Kind::must_be_sealed))
     fail(Fault::bad_value, "a user's image cannot join a cluster that sees the site's files");
-  FreeAddresses addresses(registry, registry.networks().at(cluster.record.network()));
+  const pb::NetworkRecord& network = registry.networks().at(cluster.record.network());
+  if (std::ranges::any_of(kinds, &Kind::is_disk))
+    check_may_forge_frames(network.network(), cluster.record);
+  FreeAddresses addresses(registry, network);
   add_nodes(change.cluster, kinds, job.number(), addresses);
   check_total(batch.settings(), founder, change.cluster);
   fit_on_site(batch, job, change.cluster, feasibility);

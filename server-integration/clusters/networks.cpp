@@ -176,4 +176,12 @@ void check_allowance(const Settings& settings, const Caller& caller, std::ptrdif
        thing);
 }
 
+void check_may_forge_frames(const pb::Network& network, const pb::ClusterRecord& cluster) {
+  if (network.addresses().empty() || network.owner() == cluster.owner()) return;
+  fail(Fault::unauthorized,
+       "the network {} is one of the site's own, where only {} may have whole disks, sealed "
+       "clusters or OpenVPN",
+       network.name(), printable(network.owner()));
+}
+
 }  // namespace sublet::server

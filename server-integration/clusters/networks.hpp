@@ -40,4 +40,8 @@ std::uint32_t take_port(const Batch& batch, pb::NetworkCounters& counters);
 void check_allowance(const Settings& settings, const Caller& caller, std::ptrdiff_t count,
                      std::string_view thing);
 
+// A root that is not the site's can pass for any machine on its network. Throws if that is one of
+// the site's own VLANs, unless the cluster is of the manager who has opened it.
+void check_may_forge_frames(const pb::Network& network, const pb::ClusterRecord& cluster);
+
 }  // namespace sublet::server

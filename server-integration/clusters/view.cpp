@@ -48,7 +48,8 @@ void add_nodes(pb::ClusterList::Cluster& shown, const Batch& batch, const Virtua
       node.set_host(place.part().host());
       node.set_image(place.part().image().name());
       if (node.state() == "starting") node.set_note(place.part().report().reason());
-    } else if (place.node.job() != cluster.record.job()) {
+    } else if (place.node.job() != cluster.record.job() &&
+               cluster.holders.contains(place.node.job())) {
       node.set_note(comments.on(batch.jobs().at(place.node.job())));
     }
   }
@@ -98,7 +99,7 @@ std::string_view state_of(const Batch& batch, const VirtualCluster& cluster) {
   if (founder->is_waiting())
     return Time(founder->record.booked_for()) > batch.now() ? "booked" : "queued";
   if (founder->is_stopped()) return "frozen";
-  const auto is_up = [](const Part& part) { return part.report().serves(); };
+  const auto is_up = [](const Part& part) { return part.is_retired() || part.report().serves(); };
   return std::ranges::all_of(founder->parts(), is_up) ? "up" : "starting";
 }
 

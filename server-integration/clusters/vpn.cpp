@@ -139,6 +139,7 @@ Grant grant_vpn(Batch& batch, const VirtualCluster& cluster, const pb::VpnKey& w
   ClusterChange change{.cluster = cluster.record,
                        .network = registry.networks().at(cluster.record.network()),
                        .counters = registry.counters()};
+  if (wish.is_openvpn()) check_may_forge_frames(change.network->network(), cluster.record);
   Grant grant;
   pb::VpnKey& key = grant.key;
   key.set_member(member_meant(change.cluster, wish.member(), caller));

@@ -10,6 +10,8 @@
 namespace sublet::server {
 namespace {
 
+bool is_placed(const Job* job) { return job != nullptr && job->is_placed(); }
+
 std::string comment_on_placed(const Batch& batch, const Job& job) {
   for (const Part& part : job.parts()) {
     if (has_ended(part)) continue;
@@ -60,10 +62,11 @@ std::string Comments::on(const Job& job) {
   if (job.state() == 'H' && recorded.empty())
     return fmt::format("Held until it is released with qrls -h {}", job.record.holds());
   if (job.state() != 'Q' || job.resting) return recorded;
-  if (job.is_members()) {
+  if (job.has_founder()) {
     const VirtualCluster& cluster =
         batch_.virtual_clusters().clusters().at(job.record.cluster().founder());
-    if (const std::string_view state = state_of(batch_, cluster); state != "up")
+    if (const std::string_view state = state_of(batch_, cluster);
+        state != "up" && (job.is_members() || !is_placed(batch_.founder_of(cluster))))
       return comment_on_waiting(recorded,
                                 fmt::format("the cluster {} is {}", cluster.record.name(), state),
                                 {}, batch_.now());

@@ -145,6 +145,29 @@ TEST_F(Clusters, GrowOnlyWithinTheirQueuesLimits) {
   EXPECT_THAT(commit(), testing::MatchesRegex("h.: end 2.1, h1: end 1.1, h2: end 1.1.1"));
 }
 
+TEST_F(Clusters, RunAddedNodesOnlyWhileTheFirstOnesDo) {
+  pb::Submit held = request("c", "cluster=create,nodes=1:tiny");
+  held.mutable_options()->set_hold(true);
+  batch->submit(held, alice);
+  batch->submit(growth_request(*batch, cluster(), resize_to(2)), alice);
+  EXPECT_EQ(commit(), "");
+  EXPECT_THAT(Comments(*batch).on(batch->jobs().at(2)), HasSubstr("the cluster c is held"));
+  batch->set_holds("1", "u", false, alice);
+  EXPECT_THAT(commit(), testing::MatchesRegex("h.: start 1.1, h.: start 2.1"));
+  batch->set_holds("1", "u", true, alice);
+  EXPECT_THAT(report(ended({1, 1}, Report::LOST), batch->jobs().at(1).first_part().host()),
+              HasSubstr("abort 2.1"));
+}
+
+TEST_F(Clusters, ComeUpThoughTheyShrankWhileTheyStarted) {
+  submit("c", "cluster=create,nodes=2:tiny");
+  resize_to(1);
+  commit();
+  report(ended({1, 1, 1}), "h2");
+  report(booted({1, 1, 0}, true), "h1");
+  EXPECT_EQ(state_of(*batch, cluster()), "up");
+}
+
 TEST_F(Clusters, KeepTheirBookedTimeFreeAndLendItOutUntilThen) {
   pb::Submit booking = request("c", "cluster=create,nodes=2:ppn=2:tiny,walltime=1:00:00");
   booking.mutable_options()->mutable_cluster()->set_start(whole_seconds(now + 2h).count());

@@ -58,7 +58,7 @@ kill $!
     for (const std::string host : hosts) {
       capture(host, in_switch(host, 1), "-i bridge", host + ".red");
       capture(host, in_switch(host, 2), "-i bridge", host + ".blue");
-      capture(host, "", "-i eth0 not tcp", host + ".wire");
+      capture(host, "", "-i eth0 'not (tcp and net 192.0.2.0/24)'", host + ".wire");
     }
     EXPECT_EQ(talk("red", "10.213.1.11"),
               "3 red-secret of red-1\n 3 red-secret of red-2\n 3 red-secret of red-3");
@@ -126,6 +126,8 @@ TEST_F(Networks, JoinAVlanThatTheSiteHasAlready) {
       "198.51.100.100-198.51.100.199 --router 198.51.100.1 --admit @lab";
   EXPECT_THAT(refusal_of(create), HasSubstr("only a manager"));
   as_root(create);
+  EXPECT_THAT(refusal_of("sublet cluster create c --image tiny --network lab --volume v"),
+              HasSubstr("one of the site's own"));
   shell("sublet cluster create c --image tiny --network lab");
   EXPECT_EQ(fact("c", "/nodes/0/address"), "198.51.100.101");
   EXPECT_EQ(fact("c", "/network/mtu"), "1500");

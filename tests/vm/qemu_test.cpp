@@ -220,7 +220,7 @@ TEST_F(Qemu, JoinsAnIpv6BridgeThroughALibvirtdThatIsNotItsOwn) {
   shell(
       "ip link set lo up && ip link add br0 type bridge && ip link set br0 up && "
       "ip address add 2001:db8::1/64 dev br0 nodad && ip address add 2001:db8:1::1 dev lo");
-  const PrivateDaemon foreign(directory() / "foreign", true);
+  const PrivateDaemon foreign(directory() / "foreign", "/proc/self/ns/net");
   foreign.ensure_running();
   guest->spec.libvirt_uri =
       "qemu+unix:///system?socket=" + canonical(foreign.socket_path()).string();

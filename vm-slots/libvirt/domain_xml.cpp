@@ -176,7 +176,7 @@ std::string qemu_arguments(const DomainLayout& domain, const QemuLayout& qemu) {
 std::string qemu_domain_xml(const DomainLayout& domain, const QemuLayout& qemu) {
   constexpr std::string_view under_kvm = R"(
   <features><acpi/></features>
-  <cpu mode='host-passthrough'/>)";
+  <cpu mode='host-passthrough'>)";
   // The cache of translated code would otherwise grow to 1 GiB, which cannot be given back.
   // Five-level paging and copying byte by byte are fast only in silicon.
   constexpr std::string_view under_emulation = R"(
@@ -184,8 +184,10 @@ std::string qemu_domain_xml(const DomainLayout& domain, const QemuLayout& qemu) 
   <cpu mode='maximum'>
     <feature policy='disable' name='la57'/>
     <feature policy='disable' name='erms'/>
-    <feature policy='disable' name='fsrm'/>
-  </cpu>)";
+    <feature policy='disable' name='fsrm'/>)";
+  // Windows uses no more than two sockets.
+  const std::string topology =
+      qemu.disk ? fmt::format("<topology sockets='1' cores='{}' threads='1'/>", domain.cpus) : "";
   // No device needs bounce buffers, an emulated CPU does not speculate, and the check of the timer
   // fails on a busy host.
   const std::string options = fmt::format("console=ttyS0 swiotlb=noforce no_timer_check{}",
@@ -202,8 +204,8 @@ std::string qemu_domain_xml(const DomainLayout& domain, const QemuLayout& qemu) 
       basics(domain) +
           (qemu.disk ? disk_boot(*qemu.disk)
                      : kernel_boot(domain, "<type arch='x86_64' machine='pc'>hvm</type>", options)),
-      qemu.emulated ? under_emulation : under_kvm, security_labels(qemu),
-      qemu_devices(domain, qemu), qemu_arguments(domain, qemu));
+      fmt::format("{}{}</cpu>", qemu.emulated ? under_emulation : under_kvm, topology),
+      security_labels(qemu), qemu_devices(domain, qemu), qemu_arguments(domain, qemu));
 }
 
 std::string xen_domain_xml(const DomainLayout& domain) {

@@ -1,4 +1,7 @@
 // `sublet cluster member` and `vpn`.
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "cli/sublet/clusters/calls.hpp"
 #include "cli/sublet/clusters/people.hpp"
 #include "cli/sublet/output.hpp"
@@ -73,6 +76,10 @@ void add_vpn_command(Command cluster) {
         key.set_member(member.value_or(""));
         key.set_is_openvpn(openvpn);
         for (const std::string& route : items_in(routes)) key.mutable_peer()->add_routes(route);
+        // It holds a private key.
+        if (struct stat output{};
+            !revoke && ::fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode))
+          ::fchmod(STDOUT_FILENO, 0600);
         print(ask(dir, revoke ? Verb::REVOKE_VPN : Verb::GRANT_VPN, name, request).text());
       });
 }

@@ -77,7 +77,8 @@ class Console {
       std::string_view bytes(block.data(), std::max<ssize_t>(count, 0));
       if (bytes.empty() || (takes_escape && bytes.find(escape_key) != std::string_view::npos))
         return true;
-      for (;; std::this_thread::sleep_for(50ms)) {
+      // What a node that does not read is sent from a terminal is dropped, or Ctrl-] would be too.
+      for (int tries = 0; !takes_escape || tries < 20; ++tries, std::this_thread::sleep_for(50ms)) {
         bytes.remove_prefix(std::min<std::size_t>(
             parse_unsigned(call(sender_, Step::SEND, bytes)).value_or(0), bytes.size()));
         if (bytes.empty()) break;
