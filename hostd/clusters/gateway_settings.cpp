@@ -13,7 +13,7 @@ std::string dnsmasq_settings(const pb::NetworkPlan& plan, const Nobody& nobody) 
       fmt::format(R"(user={0}
 group={1}
 pid-file=
-log-facility=/dev/null
+quiet-dhcp
 leasefile-ro
 domain={2}
 local=/{2}/

@@ -131,7 +131,12 @@ Effects Batch::take_effects() {
   advance_probe();
   publish_images();
   tend_clusters();
-  if (settings_.server.flag("scheduling")) carry_out(scheduler_.schedule());
+  // A start may bring the nodes added to a cluster into line.
+  for (bool may_start = settings_.server.flag("scheduling"); may_start;) {
+    scheduler::Decisions decisions = scheduler_.schedule();
+    may_start = !decisions.placements.empty();
+    carry_out(std::move(decisions));
+  }
   publish_networks();
   for (const JobNumber number : std::exchange(unsaved_jobs_, {}))
     effects_.changes.jobs[number] = jobs_.at(number).record;
