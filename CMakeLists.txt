@@ -26,6 +26,7 @@ add_subdirectory(hostd)
 add_subdirectory(scheduler-hooks)
 add_subdirectory(server-integration)
 add_subdirectory(cli)
+add_subdirectory(libtorque)
 add_subdirectory(pam)
 
 include(CTest)

@@ -12,6 +12,8 @@
 #include "agent/node.hpp"
 #include "agent/output_sender.hpp"
 #include "agent/site.hpp"
+#include "agent/staging.hpp"
+#include "common/model/text.hpp"
 #include "common/os/machine.hpp"
 #include "common/os/process.hpp"
 #include "common/wire/convert.hpp"
@@ -38,6 +40,17 @@ os::Pipe make_failure_pipe() {
   ::_exit(1);
 }
 
+void choose_group(pb::ToAgent::Launch& launch) {
+  const std::string& group = launch.program().group();
+  pb::Account& account = *launch.mutable_account();
+  if (group.empty()) return;
+  const auto index =
+      std::ranges::find(account.group_names(), group) - account.group_names().begin();
+  if (index >= std::min(account.group_names_size(), account.groups_size()))
+    fail("{} is not in the group {} on this host", account.name(), group);
+  account.set_gid(account.groups(static_cast<int>(index)));
+}
+
 // `other` may be -1.
 void close_all_but_these(int one, int other) {
   const int low = std::min(one, other);
@@ -60,6 +73,8 @@ Job::Job(wire::EventLoop& loop, const pb::ToAgent& order, const os::Path& spool,
   }
   try {
     if (launch_.has_own_root()) introduce(launch_.account());
+    choose_group(launch_);
+    resolve_stages(launch_);
     files_.create();
     admit(launch_.membership());
     commands_.emplace(loop, files_.directory(),
@@ -223,7 +238,14 @@ void Job::deliver() {
     message.mutable_delivered()->set_error(*delivery_error_);
     send_(message);
   } else if (delivery_.child == 0) {
-    delivery_ = run_as_user([this] { send_output(launch_.program(), files_); });
+    delivery_ = run_as_user([this] {
+      std::vector<std::string> failures = stage_out(launch_.program(), files_);
+      for (std::string& failure : launch_.program().delivers_output()
+                                      ? send_output(launch_.program(), files_)
+                                      : std::vector<std::string>())
+        failures.push_back(std::move(failure));
+      if (!failures.empty()) fail("{}", join(failures, "; "));
+    });
   }
 }
 

@@ -70,12 +70,15 @@ void JobFiles::drop_unused_stand_in() {
 }
 
 void JobFiles::create() {
-  if (!is_plain_name(launch_.program().job_id())) fail("the job's id is not a file name");
+  std::string id = launch_.program().job_id();
+  std::erase_if(id, [](char c) { return c == '[' || c == ']'; });
+  if (!is_plain_name(id)) fail("the job's id is not a file name");
   os::make_directory(directory_, 0711);
   write_for(launch_.account(), script(), launch_.program().script(), 0700);
   write_for(launch_.account(), node_file(), launch_.program().node_file(), 0644);
   if (!launch_.program().gpu_file().empty())
     write_for(launch_.account(), gpu_file(), launch_.program().gpu_file(), 0644);
+  if (!launch_.program().stage_in().empty()) write_for(launch_.account(), staged(), "", 0600);
   if (!launch_.ticket().empty()) write_ticket(launch_.ticket());
   if (launch_.program().delivers_output()) stand_in_ = make_stand_in(launch_);
 }

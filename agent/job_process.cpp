@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "agent/site.hpp"
+#include "agent/staging.hpp"
 #include "agent/tenant.hpp"
 #include "common/model/text.hpp"
 #include "common/os/machine.hpp"
@@ -131,6 +132,23 @@ std::vector<std::string> as_strings(const Environment& variables) {
   return environment;
 }
 
+// A leading '-' makes a login shell of any kind; csh refuses -l beside -c.
+std::string shells_name(const pb::Program& program, const os::Path& shell) {
+  return (program.login_shell() ? "-" : "") + shell.filename().string();
+}
+
+[[noreturn]] void execute_interactively(const pb::Program& program, const std::string& shell,
+                                        std::vector<std::string>& environment) {
+  if (::access(shell.c_str(), X_OK) != 0) os::fail_errno("cannot run the shell {}", shell);
+  std::vector<std::string> arguments{programs_directory() / "sublet-tasks",
+                                     program.interaction() == pb::TERMINAL ? "terminal" : "pipes",
+                                     shell, shells_name(program, shell)};
+  if (!program.script().empty()) arguments.insert(arguments.end(), {"-c", program.script()});
+  ::execve(arguments[0].c_str(), os::c_strings(arguments).data(),
+           os::c_strings(environment).data());
+  os::fail_errno("cannot run {}", arguments[0]);
+}
+
 }  // namespace
 
 void raise_descriptor_limit() {
@@ -172,12 +190,15 @@ void execute_job(const pb::ToAgent::Launch& launch, const JobFiles& files,
 
   ::dup2(os::open_file("/dev/null", O_RDONLY).get(), STDIN_FILENO);
   redirect_output(program, files);
+  stage_in(program, files);
   const std::string directory = enter_directory(launch, files);
   const std::string shell = choose_shell(launch);
   Environment variables = environment_for(launch, files, shell, directory);
   parallel.add_variables(variables);
   parallel.start_tasks(variables);
   std::vector<std::string> environment = as_strings(variables);
+  if (program.interaction() != pb::BATCH) execute_interactively(program, shell, environment);
+
   const std::string script = files.script();
   const bool lacks_bash = needs_missing_bash(launch);
   if (lacks_bash || (!program.shell().empty() && program.shell() != shell))
@@ -189,9 +210,8 @@ void execute_job(const pb::ToAgent::Launch& launch, const JobFiles& files,
     ::execve(script.c_str(), os::c_strings(arguments).data(), os::c_strings(environment).data());
     // The shell runs a script that has no "#!", and says what is wrong with a bad one.
   }
-  // A leading '-' makes a login shell of any kind; csh refuses -l beside -c.
   std::vector<std::string> arguments{
-      (program.login_shell() ? "-" : "") + os::Path(shell).filename().string(), "-c",
+      shells_name(program, shell), "-c",
       fmt::format("{}{}{} {}", path_assignment(program, shell), lacks_bash ? "/bin/sh " : "",
                   shell_quote(script), program.arguments())};
   ::execve(shell.c_str(), os::c_strings(arguments).data(), os::c_strings(environment).data());

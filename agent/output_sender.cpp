@@ -21,16 +21,6 @@ using namespace std::chrono_literals;
 // The job holds its CPUs meanwhile.
 constexpr auto patience_for_submit_host = 2min;
 
-// NFS, Lustre, GPFS, BeeGFS, Ceph, AFS in its two forms, and SMB: a path on one of these means the
-// same on the submit host, which therefore need not even be up.
-bool is_on_network(int file) {
-  constexpr auto kinds = std::to_array<std::uint32_t>(
-      {0x6969, 0x0bd00bd0, 0x47504653, 0x19830326, 0x00c36400, 0x5346414f, 0x6b414653, 0xfe534d42});
-  struct statfs system{};
-  return ::fstatfs(file, &system) == 0 &&
-         std::ranges::count(kinds, static_cast<std::uint32_t>(system.f_type)) > 0;
-}
-
 // Returns the answer. Waits for the server however long it is away: the job's end
 // could not be reported anyway.
 std::string send_piece(wire::Client& client, const pb::Request& request) {
@@ -76,7 +66,15 @@ void send_file(wire::Client& client, const os::Path& path, bool is_error, bool i
 
 }  // namespace
 
-void send_output(const pb::Program& program, const JobFiles& files) {
+bool is_on_network(int file) {
+  constexpr auto kinds = std::to_array<std::uint32_t>(
+      {0x6969, 0x0bd00bd0, 0x47504653, 0x19830326, 0x00c36400, 0x5346414f, 0x6b414653, 0xfe534d42});
+  struct statfs system{};
+  return ::fstatfs(file, &system) == 0 &&
+         std::ranges::count(kinds, static_cast<std::uint32_t>(system.f_type)) > 0;
+}
+
+std::vector<std::string> send_output(const pb::Program& program, const JobFiles& files) {
   wire::Client client{os::ClusterDir(files.directory())};
   std::vector<std::string> failures;
   for (const bool is_error : {false, true}) {
@@ -92,7 +90,7 @@ void send_output(const pb::Program& program, const JobFiles& files) {
                                      os::host_name(), path.string(), error.what()));
     }
   }
-  if (!failures.empty()) fail("{}", join(failures, "; "));
+  return failures;
 }
 
 }  // namespace sublet::agent

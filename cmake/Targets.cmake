@@ -23,6 +23,14 @@ function(sublet_program name)
   add_dependencies(programs ${name})
 endfunction()
 
+# sublet_aliases(PROGRAM name...) links each name to a program that looks at what it is called.
+function(sublet_aliases program)
+  foreach(name ${ARGN})
+    add_custom_command(TARGET ${program} POST_BUILD
+      COMMAND ${CMAKE_COMMAND} -E create_symlink ${program} ${PROJECT_BINARY_DIR}/bin/${name})
+  endforeach()
+endfunction()
+
 # sublet_messages(NAME PROTOS file... [USES messages...]): "a/b.proto" is included as "a/b.pb.h".
 function(sublet_messages name)
   cmake_parse_arguments(ARG "" "" "PROTOS;USES" ${ARGN})

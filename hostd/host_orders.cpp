@@ -142,6 +142,10 @@ void Host::obey(const pb::ToHost& order) {
       return with_run(order.proceed().run(), [&](Run& run) { run.obey(order.proceed()); });
     case pb::ToHost::kHold:
       return with_run(order.hold().run(), [&](Run& run) { run.obey(order.hold()); });
+    case pb::ToHost::kSignal:
+      return with_run(order.signal().run(), [&](Run& run) { run.obey(order.signal()); });
+    case pb::ToHost::kRevision:
+      return with_run(order.revision().run(), [&](Run& run) { run.obey(order.revision()); });
     case pb::ToHost::kTicket:
       return with_run(order.ticket().run(),
                       [&](Run& run) { run.set_ticket(order.ticket().cache()); });

@@ -47,7 +47,7 @@ void find_rivals(const Scheduler& scheduler, const Lane& own, JobNumber job, Exp
   const auto rank_of = [&](const Lane& lane, JobNumber each, double floor) {
     return Rank{cluster.precedence_of(*lane.shape), scheduler.reservations().is_firm(each),
                 std::max(floor, score_of(contender_in(lane, each, cluster, scheduler.usage()))),
-                each};
+                each, lane.place_of(each)};
   };
   Rank own_rank;
   scheduler.lanes().visit(cluster, scheduler.usage(), [&](const Lane& lane, double floor) {

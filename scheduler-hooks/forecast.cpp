@@ -37,7 +37,7 @@ std::map<JobNumber, Flag> find_flags(const Scheduler& scheduler, const Forecast&
   std::map<JobNumber, Flag> flags;
   scheduler.lanes().visit(cluster, scheduler.usage(), [&](const Lane& lane, double /*floor*/) {
     std::optional<std::string> never;
-    if (!future.starts.contains(lane.jobs.begin()->first)) {
+    if (!future.starts.contains(lane.head())) {
       never = why_never_allowed(cluster, *lane.shape);
       if (!never) never = why_never(cluster, *lane.shape, Demands::standing);
     }

@@ -12,10 +12,27 @@ constexpr double a_trifle = 1e-6;
 
 }  // namespace
 
-bool Lanes::enqueue(JobNumber job, int priority, const SharedShape& shape, Time since) {
+std::uint64_t Lane::place_of(JobNumber job) const {
+  const auto found = moved.find(job);
+  return found == moved.end() ? place_in_line(job) : found->second;
+}
+
+JobNumber Lane::head() const {
+  const auto unmoved =
+      std::ranges::find_if(jobs, [this](auto& job) { return !moved.contains(job.first); });
+  JobNumber first = (unmoved == jobs.end() ? jobs.begin() : unmoved)->first;
+  for (const auto& [job, place] : moved) {
+    if (place < place_of(first)) first = job;
+  }
+  return first;
+}
+
+bool Lanes::enqueue(JobNumber job, int priority, const SharedShape& shape, Time since,
+                    std::uint64_t place) {
   const auto [lane, is_new] =
       by_user_[shape->user].try_emplace({priority, shape.get()}, Lane{shape, priority});
   size_ += is_new ? 1 : 0;
+  if (place != 0) lane->second.moved[job] = place;
   return lane->second.jobs.emplace(job, since).second;
 }
 
@@ -24,6 +41,7 @@ bool Lanes::withdraw(JobNumber job, int priority, const Shape& shape) {
   if (user == by_user_.end()) return false;
   const auto lane = user->second.find({priority, &shape});
   if (lane == user->second.end() || lane->second.jobs.erase(job) == 0) return false;
+  lane->second.moved.erase(job);
   if (!lane->second.jobs.empty()) return true;
   --size_;
   user->second.erase(lane);
@@ -33,8 +51,8 @@ bool Lanes::withdraw(JobNumber job, int priority, const Shape& shape) {
 
 void Lanes::note_start(JobNumber job, int priority, const Shape& shape, Time now) {
   for (auto& [key, lane] : by_user_.at(shape.user)) {
-    const JobNumber head = lane.jobs.begin()->first;
-    if (head >= job && lane.shape->queue == shape.queue)
+    const JobNumber head = lane.head();
+    if (!InLine()(head, job) && lane.shape->queue == shape.queue)
       lane.ages_from = now - lane.age_of(head, now) / 2;
   }
   withdraw(job, priority, shape);
@@ -65,7 +83,7 @@ void Lanes::visit(const ClusterView& cluster, const FairShare& usage, const Visi
       if (std::exchange(priority, lane.priority) != lane.priority) floor = best + a_trifle;
       visit(lane, floor);
       if (priority == lanes.rbegin()->second.priority) continue;
-      const JobNumber head = lane.jobs.begin()->first;
+      const JobNumber head = lane.head();
       best = std::max({best, floor, score_of(contender_in(lane, head, cluster, usage))});
     }
   }

@@ -11,10 +11,15 @@ namespace sublet::scheduler {
 struct Lane {
   SharedShape shape;
   int priority = 0;
-  std::map<JobNumber, Time> jobs;  // each with the time since which it has waited; never empty
+  std::map<JobNumber, Time, InLine>
+      jobs;  // each with the time since which it has waited; never empty
   // Each start of an earlier job of its user halves a lane's age. Otherwise a deep backlog would
   // outgrow fair share; with none left, a backlog of wide jobs would lose every node that it frees.
   Time ages_from{};
+  std::map<JobNumber, std::uint64_t> moved;  // the few that have another job's place in line
+
+  std::uint64_t place_of(JobNumber job) const;
+  JobNumber head() const;
 
   Milliseconds age_of(JobNumber job, Time now) const {
     return std::max(now - std::max(jobs.at(job), ages_from), Milliseconds());
@@ -27,17 +32,19 @@ struct Rank {
   bool has_reservation = false;  // a firm one
   double score = 0;
   JobNumber job = 0;
+  std::uint64_t place = 0;
 
   bool is_before(const Rank& other) const {
-    return std::tie(precedence, has_reservation, score, other.job) >
-           std::tie(other.precedence, other.has_reservation, other.score, job);
+    return std::tie(precedence, has_reservation, score, other.place) >
+           std::tie(other.precedence, other.has_reservation, other.score, place);
   }
 };
 
 class Lanes {
  public:
   // Both may be repeated, and return whether they changed anything.
-  bool enqueue(JobNumber job, int priority, const SharedShape& shape, Time since);
+  bool enqueue(JobNumber job, int priority, const SharedShape& shape, Time since,
+               std::uint64_t place = 0);
   bool withdraw(JobNumber job, int priority, const Shape& shape);
   // Withdraws it, too.
   void note_start(JobNumber job, int priority, const Shape& shape, Time now);

@@ -49,8 +49,20 @@ bool Pass::run() {
   return needs_another_;
 }
 
+void Pass::force(const Applicant& applicant, const SharedShape& sought) {
+  const auto plan =
+      plan_at(cluster_, {applicant.job, sought, applicant.precedence},
+              scheduler_.sitings_.of(cluster_, sought), cluster_.now, {Heed::none, false});
+  if (!plan) return;
+  scheduler_.reservations_.cancel(cluster_, applicant.job);
+  for (const Reboot& reboot : plan->reboots()) order_reboot(reboot);
+  occupy(applicant, *plan);
+  decisions_.placements.push_back({applicant.job, plan->shares, plan->ready_at});
+  scheduler_.resume(applicant.job, applicant.shape);
+}
+
 void Pass::offer(const Lane& lane, double floor) {
-  JobNumber job = lane.jobs.begin()->first;
+  JobNumber job = lane.head();
   bool has_reservation = false;
   for (const auto& [holder, reservation] : scheduler_.reservations_.all()) {
     if (reservation.holder.shape != lane.shape || reservation.priority != lane.priority) continue;
@@ -60,10 +72,10 @@ void Pass::offer(const Lane& lane, double floor) {
   if (!cluster_.queues.at(lane.shape->queue).started)
     return scheduler_.reservations_.cancel(cluster_, job);
   const double score = score_of(contender_in(lane, job, cluster_, scheduler_.usage_));
-  heads_.push_back(
-      {{cluster_.precedence_of(*lane.shape), has_reservation, std::max(score, floor), job},
-       &lane,
-       floor});
+  heads_.push_back({{cluster_.precedence_of(*lane.shape), has_reservation, std::max(score, floor),
+                     job, lane.place_of(job)},
+                    &lane,
+                    floor});
   std::ranges::push_heap(heads_, std::less());
 }
 

@@ -19,6 +19,8 @@ class Pass {
   // Returns whether another is needed, since a reservation or a turn may have held a job back and
   // has gone.
   bool run();
+  // Starts the job where one of the shape `sought` has room, if any does.
+  void force(const Applicant& applicant, const SharedShape& sought);
 
  private:
   // The job of a lane that is next.

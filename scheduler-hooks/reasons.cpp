@@ -79,9 +79,9 @@ std::string cause_at(Room& room, const Wish& wish, Place place, Hindrance hindra
     case Hindrance::reboot:
       return "is being drained to keep the images' ratios";
     case Hindrance::turn:
-      return fmt::format("is on a host whose turn goes to job {}", host.turn->job);
+      return fmt::format("is on a host whose turn goes to job {}", job_label(host.turn->job));
     case Hindrance::booking:
-      return fmt::format("is reserved for job {}", host.booking->job);
+      return fmt::format("is reserved for job {}", job_label(host.booking->job));
   }
   return "";
 }
@@ -121,7 +121,8 @@ std::string why_not_booted(const Scheduler& scheduler, const Applicant& applican
     return "a node that runs its image will be free sooner than another could boot";
   if (const auto broken = scheduler.reservations().broken_by(cluster, applicant, *plan);
       !broken.empty())
-    return fmt::format("starting it would delay job {}, which has a reservation", *broken.begin());
+    return fmt::format("starting it would delay job {}, which has a reservation",
+                       job_label(*broken.begin()));
   if (plan->swaps.must_stop_first)
     return "its image is at its maximum until another host has stopped running it";
   if (plan->reboots().empty()) return "it is about to start";
@@ -134,12 +135,14 @@ std::optional<std::string> why_behind(const Scheduler& scheduler, const Applican
   if (scheduler.reservations().find(applicant.job) != nullptr) return std::nullopt;
   if (const auto holder = scheduler.reservations().quota_promised(
           cluster, applicant, cluster.now + applicant.shape->duration())) {
-    return fmt::format("what a limit or its licences leave is reserved for job {}", *holder);
+    return fmt::format("what a limit or its licences leave is reserved for job {}",
+                       job_label(*holder));
   }
   if (cluster.policy.kind != Policy::Kind::fcfs) return std::nullopt;
   for (const auto& [job, reservation] : scheduler.reservations().all()) {
     if (reservation.holder.shape->queue == applicant.shape->queue)
-      return fmt::format("the server has scheduling_policy = fcfs, and job {} is first", job);
+      return fmt::format("the server has scheduling_policy = fcfs, and job {} is first",
+                         job_label(job));
   }
   return std::nullopt;
 }

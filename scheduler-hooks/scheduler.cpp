@@ -177,8 +177,9 @@ SharedShape Scheduler::intern(const Shape& shape) {
   return *shapes_.insert(std::make_shared<const Shape>(shape)).first;
 }
 
-void Scheduler::enqueue(JobNumber job, int priority, const SharedShape& interned, Time since) {
-  if (!lanes_.enqueue(job, priority, interned, since)) return;
+void Scheduler::enqueue(JobNumber job, int priority, const SharedShape& interned, Time since,
+                        std::uint64_t place) {
+  if (!lanes_.enqueue(job, priority, interned, since, place)) return;
   if (!cluster_.owner_queues.contains(interned->queue)) usage_.enrol(*interned, cluster_.now);
   touch();
 }
@@ -225,6 +226,22 @@ Decisions Scheduler::schedule() {
     is_due_ = Pass(*this, decisions).run() &&
               (decisions.placements.size() > placed || ++fruitless < most_fruitless_passes);
   }
+  return decisions;
+}
+
+Decisions Scheduler::start_by_force(JobNumber job, const SharedShape& interned,
+                                    const std::string& node) {
+  Shape sought = *interned;
+  if (!node.empty()) {
+    NodeRequest first = sought.parts[0];
+    first.nodes = 1;
+    first.required.push_back(node);
+    if (--sought.parts[0].nodes == 0) sought.parts.erase(sought.parts.begin());
+    sought.parts.insert(sought.parts.begin(), first);
+  }
+  Decisions decisions;
+  Pass(*this, decisions).force({job, interned, cluster_.precedence_of(sought)}, intern(sought));
+  touch();
   return decisions;
 }
 

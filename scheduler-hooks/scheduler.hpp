@@ -67,8 +67,9 @@ class Scheduler {
   // One copy serves all the jobs of a shape.
   SharedShape intern(const Shape& shape);
 
-  // Both may be repeated.
-  void enqueue(JobNumber job, int priority, const SharedShape& interned, Time since);
+  // Both may be repeated. A `place` in line replaces the one that the number gives.
+  void enqueue(JobNumber job, int priority, const SharedShape& interned, Time since,
+               std::uint64_t place = 0);
   void withdraw(JobNumber job, int priority, const Shape& interned);
 
   // A job counts against limits, licences and its user's share from schedule(), or from resume(),
@@ -80,6 +81,9 @@ class Scheduler {
   // Takes the jobs that can start now off their lanes, and books what they need. Looks only at the
   // head of each lane, so its cost grows with the number of shapes, not with the number of jobs.
   Decisions schedule();
+  // The same for one job, whatever the order, the limits and the reservations, and on `node` if
+  // that is not empty. It needs room all the same, and stays in its lane.
+  Decisions start_by_force(JobNumber job, const SharedShape& interned, const std::string& node);
 
   // For a forecast: goes on to the next end of a walltime or a boot, or to next_deadline(). No
   // guest moves from then on. Returns false if nothing more will happen.

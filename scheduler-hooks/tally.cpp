@@ -23,14 +23,14 @@ std::uint64_t Tally::of_licence(const std::string& name) const {
   return sum == licences_.end() ? 0 : sum->second;
 }
 
-void Tally::count(const Shape& shape, int sign) {
+void Tally::count(const Shape& shape, int jobs) {
   const Amounts amounts = amounts_of(shape);
   const auto count_in = [&](const std::string& queue, Scope scope, const std::string& who) {
     const auto entry = sums_.try_emplace({queue, scope, who}).first;
     Amounts& sum = entry->second;
-    sum.jobs += sign;
-    sum.cpus += sign * amounts.cpus;
-    sum.gpus += sign * amounts.gpus;
+    sum.jobs += jobs;
+    sum.cpus += jobs * amounts.cpus;
+    sum.gpus += jobs * amounts.gpus;
     if (sum.jobs == 0) sums_.erase(entry);
   };
   for (const std::string& queue : {shape.queue, std::string()}) {
@@ -39,7 +39,7 @@ void Tally::count(const Shape& shape, int sign) {
     count_in(queue, Scope::user, shape.user);
     count_in(queue, Scope::group, shape.group);
   }
-  for (const auto& [name, number] : shape.licences) licences_[name] += sign * number;
+  for (const auto& [name, number] : shape.licences) licences_[name] += jobs * number;
 }
 
 }  // namespace sublet::scheduler

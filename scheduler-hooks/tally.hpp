@@ -35,15 +35,15 @@ Amounts amounts_of(const Shape& shape);
 
 class Tally {
  public:
-  void add(const Shape& shape) { count(shape, 1); }
-  void remove(const Shape& shape) { count(shape, -1); }
+  void add(const Shape& shape, int jobs = 1) { count(shape, jobs); }
+  void remove(const Shape& shape, int jobs = 1) { count(shape, -jobs); }
 
   // In one queue, or with an empty name in all but the admin queues. `who` is empty for Scope::all.
   Amounts of(const std::string& queue, Scope scope, const std::string& who = "") const;
   std::uint64_t of_licence(const std::string& name) const;
 
  private:
-  void count(const Shape& shape, int sign);
+  void count(const Shape& shape, int jobs);
 
   std::map<std::tuple<std::string, Scope, std::string>, Amounts, std::less<>> sums_;
   Licences licences_;

@@ -5,7 +5,10 @@ sublet_messages(sublet_store_messages PROTOS records.proto USES sublet_wire_mess
 
 # The decisions, and the views of their state. No I/O.
 sublet_library(sublet_batch
-  SOURCES batch/access.cpp batch/attributes.cpp batch/batch.cpp batch/batch_clusters.cpp
+  SOURCES batch/access.cpp batch/attributes.cpp batch/batch_alterations.cpp batch/batch_arrays.cpp
+          batch/batch_dependencies.cpp batch/batch_requests.cpp batch/batch_routes.cpp
+          batch/contents.cpp batch/manage_nodes.cpp batch/queue_rules.cpp views/states.cpp
+          batch/batch.cpp batch/batch_clusters.cpp
           batch/batch_hosts.cpp batch/batch_images.cpp batch/batch_licences.cpp
           batch/batch_limits.cpp batch/batch_loads.cpp batch/batch_members.cpp
           batch/batch_policy.cpp batch/batch_runs.cpp batch/job.cpp batch/licence_probe.cpp
@@ -20,7 +23,7 @@ sublet_library(sublet_store
 
 sublet_program(sublet-server
   SOURCES forecaster.cpp links/clients.cpp links/host_links.cpp main.cpp requests.cpp server.cpp
-          server_requests.cpp
+          server_requests.cpp terminals.cpp
   USES sublet_batch sublet_delivery sublet_gate sublet_store CLI11::CLI11)
 
 add_subdirectory(clusters)

@@ -1,6 +1,5 @@
 #include "server-integration/requests.hpp"
 
-#include "common/model/error.hpp"
 #include "common/model/text.hpp"
 #include "server-integration/batch/maintenance.hpp"
 #include "server-integration/batch/manage.hpp"
@@ -10,54 +9,79 @@
 namespace sublet::server {
 namespace {
 
-void change_job(const pb::ChangeJob& request, const Caller& caller, Batch& batch,
-                pb::Reply& reply) {
+// Returns the warnings.
+std::vector<std::string> change_job(const pb::ChangeJob& request, const Caller& caller,
+                                    Batch& batch, Store& store) {
+  const std::string& job = request.job();
   switch (request.verb()) {
     case pb::ChangeJob::DELETE:
-      return lower_case(request.job()) == "all" ? batch.remove_all(caller)
-                                                : batch.remove(request.job(), caller);
+      lower_case(job) == "all" ? batch.remove_all(caller, request)
+                               : batch.remove(job, caller, request);
+      break;
     case pb::ChangeJob::HOLD:
-      batch.set_holds(request.job(), request.holds(), true, caller);
-      if (batch.find_job(request.job()).is_placed()) {
-        reply.add_warnings(
-            fmt::format("job {} has started and carries on; the hold applies if it is requeued",
-                        request.job()));
-      }
-      return;
+      batch.set_holds(job, request.holds(), true, caller, request.tasks());
+      if (!batch.find_job(job).is_placed()) break;
+      return {fmt::format("job {} has started and carries on; the hold applies if it is requeued",
+                          job)};
     case pb::ChangeJob::RELEASE:
-      return batch.set_holds(request.job(), request.holds(), false, caller);
+      batch.set_holds(job, request.holds(), false, caller, request.tasks());
+      break;
+    case pb::ChangeJob::ALTER:
+      return batch.alter(request, caller, reader_of(store));
+    case pb::ChangeJob::MOVE:
+      batch.move(job, request.argument(), caller, reader_of(store));
+      break;
+    case pb::ChangeJob::SIGNAL:
+      batch.signal(job, request.argument(), caller);
+      break;
+    case pb::ChangeJob::RUN:
+      batch.run_now(job, request.argument(), caller);
+      break;
+    case pb::ChangeJob::RERUN:
+      batch.rerun(job, request.force(), caller);
+      break;
+    case pb::ChangeJob::SWAP:
+      batch.swap_places(job, request.argument(), caller);
+      break;
+    case pb::ChangeJob::FORGET:
+      batch.forget(job, caller);
+      break;
     default:
       fail(Fault::bad_request, "this server is too old for that request");
   }
+  return {};
 }
 
 }  // namespace
 
 pb::Reply answer(const pb::Request& request, const Caller& caller, Batch& batch, Store& store) {
   pb::Reply reply;
+  std::vector<std::string> warnings;
   if (request.has_submit()) {
-    const Batch::Receipt receipt = batch.submit(request.submit(), caller);
-    reply.set_job_id(batch.settings().job_id(receipt.job));
-    reply.mutable_warnings()->Assign(receipt.warnings.begin(), receipt.warnings.end());
+    Batch::Receipt receipt = batch.submit(request.submit(), caller);
+    reply.set_job_id(batch.settings().job_id(batch.jobs().at(receipt.job).record));
+    warnings = std::move(receipt.warnings);
   } else if (request.has_list_jobs()) {
-    const auto read = [&store](JobNumber job) { return store.contents(job, false); };
-    *reply.mutable_jobs() = list_jobs(batch, request.list_jobs(), caller, read);
+    *reply.mutable_jobs() = list_jobs(batch, request.list_jobs(), caller, reader_of(store));
   } else if (request.has_change_job()) {
-    change_job(request.change_job(), caller, batch, reply);
+    warnings = change_job(request.change_job(), caller, batch, store);
+  } else if (request.has_manage() && request.manage().settings_only()) {
+    *reply.mutable_objects() = list_node_settings(batch, request.manage().name());
   } else if (request.has_manage() && request.manage().verb() == pb::Manage::LIST) {
     *reply.mutable_objects() =
         list_objects(batch, request.manage().kind(), request.manage().name());
   } else if (request.has_manage()) {
-    manage(batch, request.manage(), caller);
+    warnings = manage(batch, request.manage(), caller);
   } else if (request.has_owner_command()) {
     manage_owner(batch, request.owner_command(), caller);
   } else if (request.has_maintenance()) {
-    reply = manage_maintenance(batch, request.maintenance(), caller);
+    return manage_maintenance(batch, request.maintenance(), caller);
   } else if (request.has_status()) {
     *reply.mutable_status() = cluster_status(batch, caller);
   } else {
     fail(Fault::bad_request, "this server is too old for that request");
   }
+  reply.mutable_warnings()->Assign(warnings.begin(), warnings.end());
   return reply;
 }
 

@@ -98,7 +98,11 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, S
       event_hooks_(loop, dir, batch_, store),
       submit_hook_(loop, dir, batch_, store, notebook_,
                    {.proceed = std::bind_front(&Server::take_job, this),
-                    .on_event = std::bind_front(&Server::on_event, this)}) {
+                    .on_event = std::bind_front(&Server::on_event, this)}),
+      mail_(loop, dir, batch_, store),
+      terminals_(loop, batch_, [this](JobNumber job) {
+        on_event([&] { batch_.reject(job, "terminal", "Deleted, as its qsub has gone"); });
+      }) {
   if (batch_.settings().networked) open_gate(dir);
   for (const auto& [name, host] : batch_.hosts()) hosts_.await_return(name);
   commit();
@@ -159,12 +163,18 @@ void Server::on_event(const wire::Callback& event, wire::Callback then) {
 void Server::commit(wire::Callback then) {
   Effects effects = batch_.take_effects();
   if (effects.probe) run_probe(*effects.probe);
+  for (const JobEvent& event : effects.job_events) {
+    if (event.kind == JobEvent::Kind::queued && event.record.is_interactive())
+      terminals_.expect(event.record.number());
+  }
   wire::Callback write_records = accounting_.record(effects);
   notebook_.take_changes(effects.changes);
   Changes changes = std::move(effects.changes);
   committer_.commit(std::move(changes), [this, stored = std::move(effects), then = std::move(then),
                                          write_records = std::move(write_records)]() mutable {
     for (const HostOrder& order : stored.orders) send(order);
+    mail_.announce(stored.job_events);
+    terminals_.review();
     event_hooks_.announce(std::move(stored.job_events), std::move(stored.slot_events));
     if (then) then();
     if (write_records) write_records();
@@ -209,7 +219,7 @@ void Server::send(const HostOrder& order) {
   if (!job.record.has_ticket() || tickets_.valid_cache(job.record.principal())) {
     pb::ToHost message;
     *message.mutable_start() =
-        start_order(batch_, job, *index, store_.contents(run.job, true).value());
+        start_order(batch_, job, *index, contents_of(reader_of(store_, true), job.record).value());
     hosts_.send(order.host, std::move(message));
   }
   send_ticket(job, *index);

@@ -11,8 +11,10 @@
 #include "server-integration/links/host_links.hpp"
 #include "server-integration/site/accounting.hpp"
 #include "server-integration/site/event_hooks.hpp"
+#include "server-integration/site/mail.hpp"
 #include "server-integration/site/submit_hook.hpp"
 #include "server-integration/store/committer.hpp"
+#include "server-integration/terminals.hpp"
 
 namespace sublet::server {
 
@@ -42,6 +44,8 @@ class Server {
   // Requests, in server_requests.cpp.
   void on_request(const Caller& caller, const pb::Request& request, const Respond& respond);
   void carry_out(const Caller& caller, const pb::Request& request, const Respond& respond);
+  void submit_for(const Caller& proxy, pb::Request request, const Respond& respond);
+  void shut_down(const Caller& caller, const Respond& respond);
   void take_job(const Caller& caller, const pb::Request& request, const Respond& respond);
   pb::Reply submit(Caller caller, const pb::Request& request);
   void run_qmgr(const Caller& caller, const pb::Request& request, const Respond& respond);
@@ -71,6 +75,8 @@ class Server {
   Accounting accounting_;
   EventHooks event_hooks_;
   SubmitHook submit_hook_;
+  Mail mail_;
+  Terminals terminals_;
   std::optional<Gate> gate_;  // only after `sublet server init`
 };
 

@@ -69,6 +69,10 @@ void Server::carry_out(const Caller& caller, const pb::Request& request, const R
   if (request.has_host_hello())
     fail(Fault::unauthorized, "a host daemon must run as the server's own user");
   check_admitted(batch_.settings(), caller);
+  if (request.has_terminal()) return terminals_.from_user(caller, request.terminal(), respond);
+  if (request.has_shut_down()) return shut_down(caller, respond);
+  if (!(request.has_submit() ? request.submit() : request.dry_run()).options().proxy_for().empty())
+    return submit_for(caller, request, respond);
   if (request.has_submit() || request.has_dry_run())
     return submit_hook_.on_request(caller, request, respond);
   if (request.has_why()) return forecaster_.explain(caller, request, respond);
@@ -89,6 +93,37 @@ void Server::carry_out(const Caller& caller, const pb::Request& request, const R
   });
 }
 
+// From here on it is that user's request, without the proxy's ticket.
+void Server::submit_for(const Caller& proxy, pb::Request request, const Respond& respond) {
+  pb::Submit& submission =
+      request.has_submit() ? *request.mutable_submit() : *request.mutable_dry_run();
+  const std::string name = std::exchange(*submission.mutable_options()->mutable_proxy_for(), "");
+  if (name == proxy.name) return carry_out(proxy, request, respond);
+  check_proxy(batch_.settings(), proxy, {});
+  directory_.look_up(
+      name, [=, this](const std::optional<pb::Account>& account, const std::string& trouble) {
+        advance();
+        refuse_on_error(proxy, respond, [&] {
+          if (!account)
+            fail(Fault::bad_user, "{}",
+                 trouble.empty() ? "there is no user " + printable(name) : trouble);
+          Caller user{.from = proxy.from, .host = proxy.host, .proxy = proxy.name};
+          fill_in(user, *account);
+          check_proxy(batch_.settings(), proxy, user);
+          log::info("{} submits for {}", proxy.describe(), printable(user.name));
+          carry_out(user, request, respond);
+        });
+      });
+}
+
+void Server::shut_down(const Caller& caller, const Respond& respond) {
+  if (!is_operator(batch_.settings(), caller))
+    fail(Fault::unauthorized, "only an operator or a manager may stop the server");
+  log::warning("stopped by {}", caller.describe());
+  respond({});
+  commit([this] { loop_.post([this] { loop_.stop(); }); });
+}
+
 // After the submit hook, if there is one.
 void Server::take_job(const Caller& caller, const pb::Request& request, const Respond& respond) {
   refuse_on_error(caller, respond, [&] {
@@ -102,6 +137,8 @@ pb::Reply Server::submit(Caller caller, const pb::Request& request) {
   caller.has_ticket = !principal.empty() && tickets_.valid_cache(principal);
   pb::Reply reply = answer(request, caller, batch_, store_);
   accounting_.note_groups(caller);
+  if (const auto warning = mail_.warning_for(request.submit().options()))
+    reply.add_warnings(*warning);
   if (principal.empty()) return reply;
   for (const std::string& warning :
        tickets_.warnings_for(principal, walltime_in(request.submit().options())))
@@ -124,8 +161,10 @@ void Server::run_qmgr(const Caller& caller, const pb::Request& request, const Re
     refuse_on_error(caller, respond, [&] {
       if (fault != "")
         fail(Fault::bad_value, "{}", fault.value_or("the program cannot be checked now"));
-      manage(batch_, command, caller);
-      respond({});
+      pb::Reply reply;
+      for (const std::string& warning : manage(batch_, command, caller))
+        reply.add_warnings(warning);
+      respond(reply);
     });
   };
   if (!program_checks_.add<std::string>(
@@ -189,12 +228,15 @@ void Server::on_job_call(const std::string& host, const pb::JobCall& call) {
   const auto index = batch_.part_on(host, run);
   pb::Request request;
   if (!index || !request.ParseFromString(call.message()) || (request.has_output() && index != 0)) {
-    const std::string why = fmt::format("job {} does not run on host {}", run.job, host);
+    const std::string why = fmt::format("job {} does not run on host {}", job_label(run.job), host);
     log::warning("refused a request through host {}: {}", host, why);
     return respond(refusal(Fault::unauthorized, why));
   }
   const Job& job = *batch_.placed_job(run);
   if (request.has_output()) return deliver(job, request.output(), respond);
+  if (request.has_terminal() && request.terminal().job().empty() && index == 0)
+    return refuse_on_error({}, respond,
+                           [&] { terminals_.from_job(job, request.terminal(), respond); });
   if (job.record.cluster().is_sealed())
     return on_call_from_inside(job, call.uid(), request, respond);
 
@@ -219,14 +261,14 @@ void Server::on_call_from_inside(const Job& job, uid_t uid, const pb::Request& r
     const VirtualCluster& cluster =
         batch_.virtual_clusters().clusters().at(job.record.cluster().founder());
     const Caller caller = caller_inside(cluster.record, job.record, uid);
+    if (request.has_terminal()) return terminals_.from_user(caller, request.terminal(), respond);
     const pb::Manage& command = request.manage();
     if (request.has_submit() || request.has_list_jobs() || request.has_change_job()) {
       reply = answer(request, caller, batch_, store_);
     } else if (command.verb() == pb::Manage::LIST && command.kind() == pb::Manage::NODE) {
       *reply.mutable_objects() = list_nodes(batch_, cluster, command.name());
     } else {
-      fail(Fault::unauthorized,
-           "a cluster has only qsub, qstat, qdel, qhold, qrls and pbsnodes, for its own jobs");
+      fail(Fault::unauthorized, "a cluster has only pbsnodes, and the commands for its own jobs");
     }
   } catch (const Error& error) {
     reply = refusal(error.fault(), error.what());
@@ -238,7 +280,7 @@ void Server::on_call_from_inside(const Job& job, uid_t uid, const pb::Request& r
 void Server::deliver(const Job& job, pb::OutputPiece piece, const Respond& respond) {
   if (job.holds_nodes() || job.record.cluster().submitted_inside())
     return respond(refusal(Fault::unauthorized, "the job has no output at the site"));
-  const auto contents = store_.contents(job.number(), false);
+  const auto contents = contents_of(reader_of(store_), job.record);
   if (!contents) return respond(refusal(Fault::host_down, "the job is not stored yet"));
   const pb::JobOptions& options = contents->details.options();
   const std::string& path = stream_path(options, piece.is_error());

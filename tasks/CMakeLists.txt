@@ -1,10 +1,9 @@
-sublet_program(sublet-tasks STATIC
-  SOURCES job.cpp link.cpp main.cpp pbsdsh.cpp remote_shell.cpp server.cpp session.cpp task.cpp
-          task_process.cpp task_server.cpp
-  USES sublet_task_messages sublet_tls_static)
+# What libtorque needs too.
+sublet_library(sublet_task_orders SOURCES job.cpp task_process.cpp USES sublet_task_messages sublet_os)
 
+sublet_program(sublet-tasks STATIC
+  SOURCES link.cpp main.cpp pbsdsh.cpp remote_shell.cpp server.cpp session.cpp spawn.cpp task.cpp
+          task_server.cpp terminal.cpp
+  USES sublet_task_orders sublet_tls_static)
 # One file under three names, since most of it is OpenSSL and it is copied into every slot.
-foreach(name pbsdsh sublet-rsh)
-  add_custom_command(TARGET sublet-tasks POST_BUILD
-    COMMAND ${CMAKE_COMMAND} -E create_symlink sublet-tasks ${PROJECT_BINARY_DIR}/bin/${name})
-endforeach()
+sublet_aliases(sublet-tasks pbsdsh sublet-rsh)

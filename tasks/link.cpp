@@ -57,6 +57,16 @@ Link::Link(wire::EventLoop& loop, const Job& job, pb::TaskOrder order, Listener 
 void Link::give_input(std::string text) {
   pb::ToTaskServer message;
   message.set_input(std::move(text));
+  send_in_turn(std::move(message));
+}
+
+void Link::signal(int number) {
+  pb::ToTaskServer message;
+  message.set_signal(number);
+  send_in_turn(std::move(message));
+}
+
+void Link::send_in_turn(pb::ToTaskServer message) {
   if (!waiting_.empty()) return waiting_.push_back(std::move(message));
   if (channel_) channel_->send(message);
 }

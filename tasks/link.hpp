@@ -24,13 +24,15 @@ class Link {
 
   Link(wire::EventLoop& loop, const Job& job, pb::TaskOrder order, Listener listener);
 
-  // Until the order has gone out, input waits here.
+  // Until the order has gone out, input and signals wait here.
   void give_input(std::string text);
+  void signal(int number);
   void output_taken(std::size_t count);
 
   const std::set<unsigned>& unfinished() const { return unfinished_; }
 
  private:
+  void send_in_turn(pb::ToTaskServer message);
   void dial();
   void connected();
   void try_again(const std::string& cause);

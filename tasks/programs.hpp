@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/os/descriptor.hpp"
+
 namespace sublet::tasks {
 
 using Words = std::vector<std::string>;
@@ -13,6 +15,10 @@ using Words = std::vector<std::string>;
 int pbsdsh(const Words& words);
 int remote_shell(const Words& words);
 int task_server(const Words& words);
+
+// Two further modes of the last. `shell` is a path, and then arguments from the 0th on.
+int keep_terminal(bool is_real, const Words& shell);
+int stand_by_task(os::Fd caller);
 
 // Blocks, also on a stream that someone has made non-blocking. Throws if the text cannot be
 // written.

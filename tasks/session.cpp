@@ -32,6 +32,8 @@ void Session::receive(const std::string& message) try {
     begin(order.order());
   } else if (order.has_input()) {
     for (const auto& [slot, task] : tasks_) task->give_input(order.input());
+  } else if (order.has_signal()) {
+    for (const auto& [slot, task] : tasks_) task->signal(order.signal());
   } else if (order.has_output_taken()) {
     untaken_ -= std::min<std::size_t>(untaken_, order.output_taken());
     send_pending();

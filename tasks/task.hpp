@@ -28,6 +28,8 @@ class Task {
   void set_reading(bool reading);
   void reaped(int wait_status);
 
+  // To its process group. False if that is gone.
+  bool signal(int number) const;
   // Nobody listens any more.
   void detach();
   // SIGTERM to its process group, and SIGKILL a little later unless spare() is called.
@@ -47,7 +49,6 @@ class Task {
   void write_input();
   void settle();
   bool streams_closed() const { return !streams_[0].pipe && !streams_[1].pipe; }
-  bool signal(int number) const;
 
   wire::EventLoop& loop_;
   unsigned slot_;

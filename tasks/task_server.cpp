@@ -13,9 +13,11 @@
 namespace sublet::tasks {
 namespace {
 
-constexpr std::string_view help = R"(usage: sublet-tasks serve|first|private SOCKET
+constexpr std::string_view help = R"(usage: sublet-tasks serve|first|private|spawn SOCKET
+       sublet-tasks terminal|pipes SHELL ARGUMENT...
 
-The task server behind pbsdsh and sublet-rsh. Sublet starts it inside a job; you need not.
+The task server behind pbsdsh, sublet-rsh and TM, and the terminal of an interactive job.
+Sublet starts it inside a job; you need not.
 )";
 
 // A signal that is meant for all of a job's programs must not take its nodes away.
@@ -82,6 +84,10 @@ void gather_nodes() {
 
 int task_server(const Words& words) {
   if (!words.empty() && answers(words[0], help)) return 0;
+  if (words.size() > 2 && (words[0] == "terminal" || words[0] == "pipes")) {
+    ignore_users_signals();
+    return keep_terminal(words[0] == "terminal", {words.begin() + 1, words.end()});
+  }
   const auto number = words.size() == 2 ? parse_unsigned(words[1]) : std::nullopt;
   if (!number) fail(Fault::usage, "Sublet starts this program itself; use pbsdsh or sublet-rsh");
   os::Fd socket(static_cast<int>(*number));
@@ -97,6 +103,7 @@ int task_server(const Words& words) {
     return 0;
   }
   ignore_users_signals();
+  if (words[0] == "spawn") return stand_by_task(std::move(socket));
   if (words[0] == "serve") {
     Server().serve(std::move(socket));
   } else if (words[0] == "private") {

@@ -9,7 +9,7 @@ sublet_program(sublet STATIC
   SOURCES clusters/access.cpp clusters/calls.cpp clusters/console.cpp clusters/life_cycle.cpp
           clusters/networks.cpp clusters/output.cpp
           command.cpp doctor.cpp down.cpp host.cpp image.cpp image_making.cpp image_output.cpp
-          joining.cpp main.cpp maintenance.cpp moment.cpp reclaim.cpp simulate.cpp slot.cpp
+          import.cpp joining.cpp main.cpp maintenance.cpp moment.cpp reclaim.cpp simulate.cpp slot.cpp
           status.cpp usage.cpp why.cpp
   USES sublet_cluster_people sublet_daemon_control sublet_explanation_text sublet_steward_protocol
        CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -33,6 +33,7 @@ void add_reclaim_commands(Command sublet);
 void add_why_command(Command sublet);
 void add_maintenance_commands(Command sublet);
 void add_usage_command(Command sublet);
+void add_import_command(Command sublet);
 void add_simulate_command(Command sublet);
 void add_image_making_commands(Command sublet);
 void add_image_commands(Command sublet);

@@ -52,7 +52,7 @@ void add_doctor(Command sublet) {
 
 void declare(Command sublet) {
   sublet.footer(
-      "Jobs are handled by qsub, qstat, qdel, qhold, qrls, pbsnodes and qmgr.\n"
+      "Jobs are handled by TORQUE's commands: qsub, qstat, qdel, pbsnodes, qmgr and the rest.\n"
       "Every command finds the cluster through SUBLET_DIR. Without it, root's cluster is in\n"
       "/var/lib/sublet, and anyone else's own in ~/.local/state/sublet.");
   add_up(sublet);
@@ -71,6 +71,7 @@ void declare(Command sublet) {
   add_cluster_commands(sublet);
   add_network_commands(sublet);
   add_volume_commands(sublet);
+  add_import_command(sublet);
   add_doctor(sublet);
 }
 

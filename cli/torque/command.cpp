@@ -16,6 +16,7 @@ std::string_view before_detail(Fault fault) {
       return " for ";
     case Fault::unknown_job:
       return " ";
+    case Fault::job_is_running:
     case Fault::unknown_resource:
       return "  ";
     case Fault::unauthorized:

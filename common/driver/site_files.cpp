@@ -63,8 +63,9 @@ std::optional<std::string> read_profile(const os::Path& file) {
 
 std::vector<os::Path> job_programs() {
   std::vector<os::Path> programs;
-  for (const char* name : {"qsub", "qstat", "qdel", "qhold", "qrls", "pbsnodes", "qmgr", "pbsdsh",
-                           "sublet-rsh", "sublet-tasks"}) {
+  for (const char* name :
+       {"qsub", "qstat", "qmgr", "sublet-torque", "qalter", "qdel", "qhold", "qmove", "qrls",
+        "qselect", "qsig", "pbsnodes", "sublet-tasks", "pbsdsh", "sublet-rsh"}) {
     if (os::Path program = os::sibling_program(name); exists(program))
       programs.push_back(std::move(program));
   }

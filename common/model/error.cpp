@@ -45,6 +45,22 @@ std::string_view torque_text(Fault fault) {
       return "Invalid Job Dependency";
     case Fault::host_down:
       return "Server could not connect to MOM";
+    case Fault::bad_signal:
+      return "Unknown/illegal signal name";
+    case Fault::job_is_running:
+      return "Cannot modify attribute while job running";
+    case Fault::not_rerunnable:
+      return "job is not rerunnable";
+    case Fault::no_route:
+      return "Job rejected by all possible destinations";
+    case Fault::no_room:
+      return "Resource temporarily unavailable";
+    case Fault::bad_group:
+      return "Bad GID for job execution";
+    case Fault::bad_array:
+      return "Bad Job Array Request";
+    case Fault::node_exists:
+      return "Node name already exists";
     case Fault::unknown_node:
       return "Unknown node";
   }

@@ -18,7 +18,9 @@ enum class Fault : int {
   read_only_attribute = 15003,
   bad_request = 15004,
   unauthorized = 15007,
+  bad_signal = 15015,
   bad_value = 15016,
+  job_is_running = 15017,
   bad_state = 15018,
   unknown_queue = 15020,
   queue_disabled = 15023,
@@ -28,11 +30,17 @@ enum class Fault : int {
   unknown_resource = 15037,
   exceeds_limits = 15038,
   no_default_queue = 15039,
+  not_rerunnable = 15040,
+  no_route = 15041,
   host_down = 15043,
+  no_room = 15046,
+  bad_group = 15047,
   queue_full = 15048,
   bad_dependency = 15056,
   unknown_node = 15064,
+  node_exists = 15067,
   queue_full_for_user = 15076,
+  bad_array = 15083,
 };
 
 // The words that TORQUE's clients look for; empty for the faults that TORQUE does not number.

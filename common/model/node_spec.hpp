@@ -19,6 +19,9 @@ struct NodePart {
   std::vector<std::string> excluded;
   Bytes virtual_memory = 0;  // memory and swap together; like the next, per node
   Bytes scratch = 0;
+  // Only `select` has these.
+  unsigned ranks = 0;  // its lines in the node file; 0 for one per CPU
+  unsigned threads = 0;
 
   bool operator==(const NodePart&) const = default;
 };
@@ -26,6 +29,7 @@ struct NodePart {
 struct NodeSpec {
   std::vector<NodePart> parts;
   bool exclusive = false;
+  bool divisible = false;  // its one part may be spread over any number of nodes
 
   unsigned node_count() const;
 };

@@ -7,6 +7,7 @@
 #include "common/model/image.hpp"
 #include "common/model/network_request.hpp"
 #include "common/model/node_spec.hpp"
+#include "common/model/select.hpp"
 #include "common/model/text.hpp"
 
 namespace sublet {
@@ -19,6 +20,8 @@ enum class Kind {
   gpus,
   scratch,
   nodes,
+  select,
+  place,
   names,
   image,
   cluster,
@@ -50,6 +53,8 @@ constexpr auto definitions = std::to_array<Definition>({
     {"scratch", Kind::scratch},
     {"nodect", Kind::count},
     {"nodes", Kind::nodes},
+    {"select", Kind::select},
+    {"place", Kind::place},
     {"host", Kind::names},
     {"feature", Kind::names},
     {"image", Kind::image},
@@ -67,15 +72,14 @@ constexpr auto definitions = std::to_array<Definition>({
     {"qos", Kind::inert},
     {"signal", Kind::inert},
     {"software", Kind::inert},
-    {"select", Kind::unsupported},
-    {"place", Kind::unsupported},
+
     {"prologue", Kind::unsupported},
     {"epilogue", Kind::unsupported},
 
 });
 
 constexpr auto memory_names = std::to_array<std::string_view>({"mem", "pmem", "vmem", "pvmem"});
-constexpr auto cpu_names = std::to_array<std::string_view>({"nodes", "ncpus", "procs"});
+constexpr auto cpu_names = std::to_array<std::string_view>({"nodes", "ncpus", "procs", "select"});
 
 Kind kind_of(std::string_view name) {
   const auto* const found = std::ranges::find(definitions, name, &Definition::name);
@@ -143,6 +147,12 @@ std::string canonical_value(std::string_view name, Kind kind, std::string_view v
     case Kind::nodes:
       parse_node_spec(value);
       break;
+    case Kind::select:
+      parse_select(value);
+      break;
+    case Kind::place:
+      parse_place(value);
+      return lower_case(value);
     case Kind::names:
       check_names(split(value, ':'), value);
       break;
@@ -161,8 +171,7 @@ std::string canonical_value(std::string_view name, Kind kind, std::string_view v
     case Kind::inert:
       break;
     case Kind::unsupported:
-      fail(Fault::bad_value, "Sublet does not support it{}",
-           name == "select" ? "; write nodes=1:ppn=CPUS,mem=SIZE" : "");
+      fail(Fault::bad_value, "Sublet runs only the site's; call yours from the script");
   }
   return std::string(value);
 }
@@ -176,11 +185,23 @@ bool has_any(const ResourceList& resources, std::span<const std::string_view> na
   return std::ranges::any_of(names, [&](auto name) { return resources.contains(name); });
 }
 
-// Whether `nodes` is given, and each of its parts has a value of its own.
+NodeSpec spec_of(const ResourceList& resources) {
+  const std::string* place = find(resources, "place");
+  const Arrangement arrangement = place == nullptr ? Arrangement() : parse_place(*place);
+  if (const std::string* select = find(resources, "select"))
+    return parse_select(*select, arrangement);
+  const std::string* nodes = find(resources, "nodes");
+  NodeSpec spec = parse_node_spec(nodes == nullptr ? "1" : *nodes);
+  if (arrangement.chunks == Arrangement::Chunks::pack && spec.node_count() > 1)
+    fail(Fault::bad_value, "Resource_List.place: pack goes with select; write nodes=1:ppn=N");
+  spec.exclusive |= arrangement.exclusive;
+  return spec;
+}
+
+// Whether each part of `nodes` or `select` has a value of its own.
 template <class Value>
 bool is_in_every_part(const ResourceList& resources, Value value) {
-  const std::string* nodes = find(resources, "nodes");
-  return nodes != nullptr && std::ranges::count(parse_node_spec(*nodes).parts, 0U, value) == 0;
+  return std::ranges::count(spec_of(resources).parts, 0U, value) == 0;
 }
 
 Bytes share_of(Bytes memory, std::uint64_t cpus, std::uint64_t all_cpus) {
@@ -273,7 +294,8 @@ NodeRequest request_for(const NodePart& part, const ResourceList& resources) {
   for (const auto& [name, value] : resources) {
     const auto items = split(value, ':');
     if (name == "ncpus" || name == "procs") request.demand.cpus = parse_count(name, value);
-    if (name == "nodect" && !resources.contains("nodes")) request.nodes = parse_count(name, value);
+    if (name == "nodect" && !resources.contains("nodes") && !resources.contains("select"))
+      request.nodes = parse_count(name, value);
     if (name == "scratch" && part.scratch == 0) request.demand.scratch = parse_scratch(value);
     if (name == "host" || name == "feature")
       request.required.insert(request.required.end(), items.begin(), items.end());
@@ -284,6 +306,8 @@ NodeRequest request_for(const NodePart& part, const ResourceList& resources) {
   }
   // Or the number of its GPUs would depend on how it happens to be spread.
   request.divisible = resources.contains("procs") && request.demand.gpus == 0;
+  request.ranks = part.ranks;
+  request.threads = part.threads;
   if (request.demand.gpus > 0) take_compute_mode(request);
   sort_unique(request.required);
   sort_unique(request.excluded);
@@ -352,17 +376,17 @@ Demand share_of(const Demand& whole, unsigned cpus) {
 
 std::vector<NodeRequest> node_requests(const ResourceList& resources) {
   if (std::ranges::count_if(cpu_names, [&](auto name) { return resources.contains(name); }) > 1) {
-    fail(Fault::bad_value, "Resource_List.nodes: give only one of nodes, ncpus and procs");
+    fail(Fault::bad_value, "Resource_List.nodes: give only one of nodes, ncpus, procs and select");
   }
   if (resources.contains("nodect") && resources.contains("procs"))
     fail(Fault::bad_value,
          "Resource_List.nodect: procs takes any number of nodes; use nodes=N:ppn=M");
-  const std::string* nodes = find(resources, "nodes");
-  const NodeSpec spec = parse_node_spec(nodes == nullptr ? "1" : *nodes);
+  const NodeSpec spec = spec_of(resources);
   std::vector<NodeRequest> requests;
   for (const NodePart& part : spec.parts) {
     requests.push_back(request_for(part, resources));
     requests.back().demand.exclusive = spec.exclusive;
+    requests.back().divisible |= spec.divisible && requests.back().demand.gpus == 0;
   }
   const std::uint64_t all_cpus = total(requests, cpus_of);
   for (std::size_t index = 0; index < requests.size(); ++index)
@@ -413,6 +437,15 @@ void fill_defaults(ResourceList& resources, const ResourceList& defaults) {
     if (name == "scratch" && is_in_every_part(resources, &NodePart::scratch)) continue;
     resources.try_emplace(name, value);
   }
+}
+
+void replace_resources(ResourceList& resources, const ResourceList& changes) {
+  if (has_any(changes, cpu_names)) {
+    std::erase_if(resources, [](const auto& entry) {
+      return entry.first == "nodect" || std::ranges::count(cpu_names, entry.first) > 0;
+    });
+  }
+  for (const auto& [name, value] : changes) resources[name] = value;
 }
 
 std::vector<std::string> without_effect(const ResourceList& resources) {

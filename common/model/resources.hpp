@@ -52,6 +52,8 @@ struct NodeRequest {
   // For the host alone.
   std::string compute_mode;     // of its GPUs; empty leaves it
   std::string memory_resource;  // which of them has set demand.memory
+  unsigned ranks = 0;           // like the next, as in NodePart
+  unsigned threads = 0;
 
   auto operator<=>(const NodeRequest&) const = default;
 };
@@ -71,6 +73,8 @@ std::uint64_t amount_of(const Resource& resource);
 // Adds each default for which the job has not asked under any spelling.
 void fill_defaults(ResourceList& resources, const ResourceList& defaults);
 
+// For qalter. One way to ask for CPUs replaces the others.
+void replace_resources(ResourceList& resources, const ResourceList& changes);
 // The names in the list that are stored and shown, but decide nothing.
 std::vector<std::string> without_effect(const ResourceList& resources);
 

@@ -1,7 +1,7 @@
 sublet_library(sublet_os
   SOURCES cgroup.cpp cgroup_limits.cpp cgroup_memory.cpp cgroup_processes.cpp cluster_dir.cpp
           descriptor.cpp file.cpp machine.cpp pid_file.cpp process.cpp script.cpp socket.cpp
-          tcp.cpp worker.cpp
+          tcp.cpp terminal.cpp worker.cpp
   USES sublet_model ${CGROUP_ARCHIVE} Threads::Threads)
 
 # What static programs cannot have: the name service, and Debian's shared spdlog.

@@ -63,7 +63,19 @@ std::uint64_t random_number() {
   return number;
 }
 
+namespace {
+
+Path& chosen_programs_directory() {
+  static Path directory;
+  return directory;
+}
+
+}  // namespace
+
+void set_programs_directory(Path directory) { chosen_programs_directory() = std::move(directory); }
+
 Path sibling_program(std::string_view name) {
+  if (!chosen_programs_directory().empty()) return chosen_programs_directory() / name;
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / name;
 }
 

@@ -27,5 +27,7 @@ std::uint64_t random_number();
 
 // A program that is installed beside this one.
 Path sibling_program(std::string_view name);
+// For a library, which is part of somebody else's program. Call it before any thread asks.
+void set_programs_directory(Path directory);
 
 }  // namespace sublet::os

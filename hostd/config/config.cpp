@@ -11,6 +11,7 @@
 #include "common/model/choice.hpp"
 #include "common/model/job.hpp"
 #include "common/model/node_spec.hpp"
+#include "common/model/signal.hpp"
 #include "common/os/machine.hpp"
 #include "hostd/config/cluster_keys.hpp"
 #include "hostd/config/duty_keys.hpp"
@@ -45,17 +46,6 @@ Bytes parse_memory(const std::string& text) {
   return memory;
 }
 
-int parse_signal(const std::string& text) {
-  const std::string name = lower_case(text);
-  for (int number = 1; number < SIGSYS; ++number) {
-    const std::string known = lower_case(::sigabbrev_np(number));
-    if (name != known && name != "sig" + known && name != std::to_string(number)) continue;
-    if (number == SIGKILL || number == SIGSTOP) fail("a job cannot catch {}", text);
-    return number;
-  }
-  fail("'{}' is not a signal, such as TERM or USR1", printable(text));
-}
-
 void read_preemption(TableReader& table, SlotConfig& slot) {
   if (slot.priority != Priority::low) {
     for (const char* key :
@@ -70,6 +60,9 @@ void read_preemption(TableReader& table, SlotConfig& slot) {
   table.text("warning_signal", [&](auto& text) {
     if (slot.grace == Seconds::zero()) fail("a job needs time to act on it: set grace too");
     slot.warning_signal = parse_signal(text);
+    if (slot.warning_signal == SIGKILL || slot.warning_signal == SIGSTOP ||
+        slot.warning_signal >= SIGSYS)
+      fail("a job cannot catch {}", text);
   });
   table.text("max_preempted", [&](auto& text) { slot.max_preempted = parse_duration(text); });
   table.text("page_out_timeout", [&](auto& text) { slot.page_out_timeout = parse_timeout(text); });

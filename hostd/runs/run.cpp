@@ -43,7 +43,9 @@ Run::Run(const Services& services, Journal::Entry entry, Slot& slot,
       stop_deadline_(services.loop),
       move_deadline_(services.loop),
       ending_step_(services.loop),
-      emptying_(services.loop) {}
+      emptying_(services.loop) {
+  apply_revision();
+}
 
 RunId Run::id() const { return wire::to_model(order_.run()); }
 
@@ -155,6 +157,25 @@ void Run::obey(const pb::ToHost::Proceed& order) {
   *record_.mutable_roster() = order.roster();
   save();
   if (credentials_.are_complete()) on_credentials();
+}
+
+void Run::obey(const pb::ToHost::Signal& order) {
+  if (record_.report().ran() && launch_ == Launch::done && !closing_)
+    guarded([&] { control_->signal(order.number()); });
+}
+
+void Run::obey(const pb::ToHost::Revision& order) {
+  if (closing_) return;
+  *record_.mutable_revision() = order;
+  apply_revision();
+  save();
+  if (record_.report().ran() && !is_ending()) arm_time_limit();
+}
+
+void Run::apply_revision() {
+  const pb::ToHost::Revision& revision = record_.revision();
+  if (revision.has_walltime_s()) order_.set_walltime_s(revision.walltime_s());
+  if (revision.has_kill_delay_s()) order_.set_kill_delay_s(revision.kill_delay_s());
 }
 
 void Run::send_ticket() {

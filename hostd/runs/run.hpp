@@ -60,6 +60,8 @@ class Run {
   void obey(const pb::ToHost::Proceed& order);
   void obey(const pb::ToHost::Hold& order);
   void obey(const pb::ToHost::Abort& order);
+  void obey(const pb::ToHost::Signal& order);
+  void obey(const pb::ToHost::Revision& order);
   // Until on_slot_ready(), the run neither starts nor ends with its slot. `why` is for its user.
   void await_slot(const std::string& why);
   bool awaits_slot() const { return awaited_.has_value() && !is_ending(); }
@@ -141,6 +143,7 @@ class Run {
   void update_phase(bool displaced, Milliseconds since);
   void apply_pace(const wire::Callback& then = {});
   void adjust_pace();
+  void apply_revision();
   void arm_time_limit();
   void update_usage();
   std::optional<Ending> limit_exceeded() const;

@@ -237,8 +237,10 @@ void Run::on_last_words_written() {
 }
 
 void Run::deliver() {
-  if (!order_.program().delivers_output() || !result_ ||
-      final_report_->outcome() != Report::FINISHED) {
+  const pb::Program& program = order_.program();
+  const bool has_files =
+      program.delivers_output() || program.stage_in_size() + program.stage_out_size() > 0;
+  if (!has_files || !result_ || final_report_->outcome() != Report::FINISHED) {
     return clear_up();
   }
   delivering_ = true;

@@ -88,6 +88,11 @@ std::string Caller::describe() const {
 void check_admitted(const Settings& settings, const Caller& caller) {
   if (is_operator(settings, caller)) return;
   const std::string refusal = fmt::format("this server does not admit {}", caller.describe());
+  const auto is_there = [&](auto& machine) { return is_at(settings, lower_case(machine), caller); };
+  if (caller.from == Caller::From::network && !caller.host.empty() &&
+      settings.server.flag("acl_host_enable") &&
+      std::ranges::none_of(settings.server.list("acl_hosts"), is_there))
+    fail_unlisted(refusal, "server", "acl_hosts", caller.host);
   if (caller.principal.empty()) {
     if (settings.server.flag("acl_user_enable") &&
         !is_listed(settings, settings.server, "acl_users", caller))
@@ -137,6 +142,25 @@ bool owns(const Settings& settings, const pb::JobRecord& job, const Caller& call
   return job.uid() == caller.uid && may_submit(settings, caller);
 }
 
+// Not a manager's right, since it runs programs as others. Nor does it lead to an office.
+void check_proxy(const Settings& settings, const Caller& caller, const Caller& user) {
+  if (caller.from == Caller::From::here && caller.uid == 0) return;
+  if (!holds_office(settings, "acl_proxies", caller)) {
+    fail(Fault::unauthorized,
+         "only root, and those whom root has put in the server's acl_proxies, may submit for "
+         "another user");
+  }
+  Caller at_home = user;
+  at_home.from = Caller::From::here;
+  at_home.host.clear();
+  if (user.uid == 0 || is_operator(settings, user) || is_operator(settings, at_home))
+    fail(Fault::unauthorized, "only root may submit for an operator or a manager");
+}
+
+bool is_proxy_of(const pb::JobRecord& job, const Caller& caller) {
+  return !job.proxy().empty() && job.proxy() == caller.name && caller.from != Caller::From::job;
+}
+
 bool sees_all_jobs(const Settings& settings, const Caller& caller) {
   return settings.server.flag("query_other_jobs") || is_operator(settings, caller);
 }
@@ -144,7 +168,7 @@ bool sees_all_jobs(const Settings& settings, const Caller& caller) {
 bool sees(const Settings& settings, const pb::JobRecord& job, const Caller& caller) {
   if (caller.inside != 0)
     return job.cluster().founder() == caller.inside && !job.cluster().holds_nodes();
-  return job.uid() == caller.uid || sees_all_jobs(settings, caller);
+  return job.uid() == caller.uid || is_proxy_of(job, caller) || sees_all_jobs(settings, caller);
 }
 
 // As in TORQUE, both lists must admit the caller unless acl_logic_or is set.

@@ -24,6 +24,7 @@ struct Caller {
   std::string host;       // empty for the server's; a number for a machine that has not joined
   std::string principal;  // if Kerberos is behind the request
   bool has_ticket = false;
+  std::string proxy;  // who speaks for them, with qsub -P
   // From within a sealed cluster: its founder, and who they are there.
   JobNumber inside = 0;
   std::string member;
@@ -45,6 +46,9 @@ bool is_operator(const Settings& settings, const Caller& caller);
 bool is_owner(const Settings& settings, const pb::Owners& owners, const Caller& caller);
 
 bool owns(const Settings& settings, const pb::JobRecord& job, const Caller& caller);
+// Throws unless the caller may submit jobs as `user`.
+void check_proxy(const Settings& settings, const Caller& caller, const Caller& user);
+bool is_proxy_of(const pb::JobRecord& job, const Caller& caller);
 bool sees_all_jobs(const Settings& settings, const Caller& caller);
 bool sees(const Settings& settings, const pb::JobRecord& job, const Caller& caller);
 

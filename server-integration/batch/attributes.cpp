@@ -62,8 +62,17 @@ std::string changed_list(Type type, std::vector<std::string> items, const Change
   std::vector<std::string> named;
   if (type == Type::machines && change.value().find('@') != std::string::npos)
     fail(Fault::bad_value, "name machines only, as in login1, n[01-16] or *.example.org");
-  if (type == Type::names ||
-      (type == Type::machines && change.value().find_first_of("*:") == std::string::npos)) {
+  if (type == Type::job_types) {
+    constexpr auto types =
+        std::to_array<std::string_view>({"interactive", "batch", "rerunable", "nonrerunable",
+                                         "fault_tolerant", "fault_intolerant", "job_array"});
+    for (const std::string_view word : split(change.value(), ','))
+      named.emplace_back(types[choose<std::size_t>(types, word)]);
+  } else if (type == Type::inert) {
+    for (const std::string_view word : split(change.value(), ','))
+      named.push_back(printable(word.substr(0, longest_text)));
+  } else if (type == Type::names ||
+             (type == Type::machines && change.value().find_first_of("*:") == std::string::npos)) {
     named = expand_host_range(change.value());
   } else {
     for (const std::string_view user : split(change.value(), ','))
@@ -76,6 +85,18 @@ std::string changed_list(Type type, std::vector<std::string> items, const Change
     if (change.op() != Change::REMOVE && unlisted.erase(item) > 0) items.push_back(item);
   }
   return join(items, ",");
+}
+
+// Only `offline` is a manager's to say. The other states are what the node reports.
+bool is_offline_after(bool was_offline, const Change& change) {
+  constexpr auto states =
+      std::to_array<std::string_view>({"offline", "free", "down", "busy", "job-exclusive",
+                                       "job-sharing", "reserve", "state-unknown"});
+  bool is_named = false;
+  for (const std::string_view state : split(change.value(), ','))
+    is_named |= choose<int>(states, state) == 0;
+  if (change.op() == Change::ASSIGN) return is_named;
+  return is_named ? change.op() == Change::ADD : was_offline;
 }
 
 std::string canonical_range(Type type, std::string_view value) {
@@ -107,10 +128,11 @@ std::string canonical_word(const AttributeDefinition& definition, std::string_vi
     return std::string(value);
   }
   if (type == Type::queue_type) {
-    if (value.empty() || !std::string_view("execution").starts_with(lower_case(value))) {
-      fail(Fault::bad_value, "Sublet has Execution queues only");
+    for (const std::string_view kind : {"Execution", "Route"}) {
+      if (!value.empty() && lower_case(kind).starts_with(lower_case(value)))
+        return std::string(kind);
     }
-    return "Execution";
+    fail(Fault::bad_value, "it must be Execution or Route");
   }
   if (!is_plain_name(value)) fail(Fault::bad_value, "'{}' is not a name", printable(value));
   return std::string(value);
@@ -161,12 +183,19 @@ void Attributes::change(const Change& change) {
   const AttributeDefinition& definition = writable(change.attribute());
   const Type type = definition.type;
   const std::string name(definition.name);
+  if (type == Type::node_state) {
+    const bool is_offline = is_offline_after(values_.contains(name), change);
+    values_[name] = "offline";
+    if (!is_offline) values_.erase(name);
+    return;
+  }
   if (type == Type::licences) {
     const Resource licence = changed_licence(resources(name), change);
     values_[name + "." + licence.name] = licence.value;
     return;
   }
-  const bool is_list = type == Type::users || type == Type::machines || type == Type::names;
+  const bool is_list = type == Type::users || type == Type::machines || type == Type::names ||
+                       type == Type::job_types || type == Type::inert;
   const bool adds_up =
       type == Type::count || type == Type::positive || type == Type::integer || is_list;
   if (change.op() != Change::ASSIGN && !adds_up)
@@ -181,7 +210,7 @@ void Attributes::change(const Change& change) {
   if (holds_resources(type)) {
     const Resource resource = plausible_resource(resource_in(change.attribute()), change.value());
     if (type == Type::resource_limits && !is_amount(resource.name)) {
-      fail(Fault::bad_value, "{}.{}: only amounts have a maximum, such as walltime, mem and ncpus",
+      fail(Fault::bad_value, "{}.{}: only amounts have limits, such as walltime, mem and ncpus",
            name, resource.name);
     }
     if (resource.name == "cluster")
@@ -214,6 +243,11 @@ void Attributes::unset(std::string_view name) {
   std::string resource = lower_case(resource_in(name));
   if (resource == "gpu") resource = "gpus";
   values_.erase(resource.empty() ? stem : stem + "." + resource);
+}
+
+std::string_view Attributes::why_inert(std::string_view name) const {
+  const AttributeDefinition& definition = writable(name);
+  return definition.type == Type::inert ? definition.choices : "";
 }
 
 std::string_view Attributes::text(std::string_view name) const {

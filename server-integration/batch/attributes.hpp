@@ -21,6 +21,9 @@ struct AttributeDefinition {
     machines,
     names,
     queue_type,
+    node_state,
+    job_types,
+    inert,  // one of TORQUE's that is only stored
     resource_defaults,
     resource_limits,
     licences,
@@ -37,7 +40,7 @@ struct AttributeDefinition {
   std::string_view name;
   Type type;
   std::string_view fallback;  // while it is unset
-  std::string_view choices;   // with blanks between them
+  std::string_view choices;   // with blanks between them; for an inert one, why it is
 };
 
 // The attributes of the server, or of one queue, host or node, as qmgr sets them. Values are kept
@@ -51,6 +54,8 @@ class Attributes {
   void change(const pb::Manage::Change& change);
   void assign(std::string_view name, std::string_view value);
   void unset(std::string_view name);
+  // The reason, if the attribute has no effect here.
+  std::string_view why_inert(std::string_view name) const;
 
   std::string_view text(std::string_view name) const;
   bool flag(std::string_view name) const { return text(name) == "True"; }

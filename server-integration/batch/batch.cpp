@@ -60,6 +60,7 @@ Batch::Batch(StoredCluster stored, const Circumstances& circumstances, MakeSecre
     if (!job.record.flag().empty()) flagged_.insert(job.number());
     if (job.is_placed() && !job.shape->licences.empty()) licence_holders_.insert(job.number());
     if (job.is_complete()) finished_.push_back(job.number());
+    index_dependencies(job);
     update_lane(job);
   }
   std::ranges::sort(finished_, {},
@@ -72,8 +73,11 @@ Job& Batch::add_job(pb::JobRecord record) {
   Job& job = jobs_[record.number()];
   job.shape = scheduler_for(record).intern(shape_of(record));
   job.record = std::move(record);
-  if (!job.is_complete()) unfinished_.add(*job.shape);
-  if (job.record.request_id() != 0)
+  if (job.is_array() && !job.is_complete())
+    arrays_[job.number()].pending = IndexSet::parse(job.record.array().pending());
+  if (!job.is_complete()) unfinished_.add(*job.shape, weight_of(job));
+  set_alarm(job);
+  if (job.record.request_id() != 0 && !is_task(job.number()))
     jobs_by_request_[{job.record.uid(), job.record.request_id()}] = job.number();
   if (job.record.has_ticket() && !job.is_complete()) ++ticket_jobs_[job.record.principal()];
   return job;
@@ -92,10 +96,17 @@ void Batch::advance(Time now) {
     job->second.resting = false;
     update_lane(job->second);
   }
+  while (!alarms_.empty() && alarms_.begin()->first <= now_) {
+    const auto job = jobs_.find(alarms_.extract(alarms_.begin()).value().second);
+    if (job == jobs_.end()) continue;
+    set_alarm(job->second);
+    update_lane(job->second);
+  }
   for (; !finished_.empty() && erase_time(jobs_.at(finished_.front())) <= now_;
        finished_.pop_front()) {
     const auto job = jobs_.extract(finished_.front());
-    jobs_by_request_.erase({job.mapped().record.uid(), job.mapped().record.request_id()});
+    if (!is_task(job.key()))
+      jobs_by_request_.erase({job.mapped().record.uid(), job.mapped().record.request_id()});
     unsaved_jobs_.erase(job.key());
     effects_.changes.erased_jobs.push_back(job.key());
   }
@@ -107,6 +118,7 @@ Time Batch::erase_time(const Job& job) const {
 }
 
 bool Batch::is_shown(const Job& job) const {
+  if (job.record.forgotten()) return false;
   return !job.is_complete() || now_ < Time(job.record.completed_at()) +
                                           Seconds(settings_.server.number("keep_completed"));
 }
@@ -117,6 +129,7 @@ std::optional<Time> Batch::next_deadline() const {
   // Erasing is in no hurry, and a second's worth of jobs can share one commit.
   if (!finished_.empty()) consider(erase_time(jobs_.at(finished_.front())) + Seconds(1));
   if (!resting_until_.empty()) consider(resting_until_.begin()->first);
+  if (!alarms_.empty()) consider(alarms_.begin()->first);
   if (!missing_accounts_.empty()) consider(missing_accounts_.begin()->first);
   for (const auto& time : {probe_.due, scheduler_.next_deadline(), images_.next_deadline()}) {
     if (time) consider(*time);
@@ -130,13 +143,12 @@ std::optional<Time> Batch::next_deadline() const {
 Effects Batch::take_effects() {
   advance_probe();
   publish_images();
-  tend_clusters();
-  // A start may bring the nodes added to a cluster into line.
-  for (bool may_start = settings_.server.flag("scheduling"); may_start;) {
-    scheduler::Decisions decisions = scheduler_.schedule();
-    may_start = !decisions.placements.empty();
-    carry_out(std::move(decisions));
-  }
+  do {
+    settle_dependencies();
+    move_routed_jobs();
+    tend_clusters();
+  } while (!stirred_dependents_.empty());
+  start_jobs();
   publish_networks();
   for (const JobNumber number : std::exchange(unsaved_jobs_, {}))
     effects_.changes.jobs[number] = jobs_.at(number).record;
@@ -156,9 +168,15 @@ Batch::Receipt Batch::submit(const pb::Submit& request, const Caller& caller) {
   Job& job = add_job(std::move(submission.record));
   effects_.changes.new_jobs[job.number()] = std::move(submission.contents);
   note(job, fmt::format("submitted by {} to {}", caller.describe(), job.record.queue()));
+  link(job, submission.links);
   changed(job);
   announce(JobEvent::Kind::queued, job);
   return {job.number(), std::move(submission.warnings)};
+}
+
+void Batch::raise_next_number(JobNumber number) {
+  counters_.next_job = std::max(counters_.next_job, number);
+  effects_.changes.counters = counters_;
 }
 
 Submission Batch::rehearse(const pb::Submit& request, const Caller& caller,
@@ -170,21 +188,34 @@ Submission Batch::rehearse(const pb::Submit& request, const Caller& caller,
     name = clusters_.clusters().at(caller.inside).record.name();
   if (name.empty() && request.options().has_cluster())
     fail(Fault::bad_request, "these options are for a cluster");
-  Submission submission =
-      name.empty() ? accept(request, caller, counters_.next_job, settings_, cluster(), feasibility)
-                   : rehearse_for_cluster(request, caller, name, feasibility);
-  check_room_in_queue(shape_of(submission.record));
+  Submission submission = name.empty() ? route(request, caller, feasibility)
+                                       : rehearse_for_cluster(request, caller, name, feasibility);
+  const pb::JobRecord& record = submission.record;
+  const scheduler::Shape shape = shape_of(record);
+  for (const std::string& queue : {record.queue(), std::string()})
+    check_room(queue, shape, tasks_in(record), unfinished_);
+  submission.links = plan_links(record, request.options().depend(), caller);
   return submission;
 }
 
-const Job& Batch::find_job(std::string_view job_id) const {
+bool Batch::is_ours(const JobReference& reference) const {
+  return reference.server.empty() || same_host(reference.server, settings_.name);
+}
+
+JobNumber Batch::find_number(std::string_view job_id) const {
   const auto reference = parse_job_reference(job_id);
-  if (!reference) fail(Fault::unknown_job, "{}", printable(job_id));
-  const bool is_ours = reference->server.empty() || same_host(reference->server, settings_.name);
+  if (!reference || !is_ours(*reference)) fail(Fault::unknown_job, "{}", printable(job_id));
   const auto job = jobs_.find(reference->number);
-  if (is_ours && job != jobs_.end() && is_shown(job->second)) return job->second;
-  fail(Fault::unknown_job, "{}",
-       is_ours ? settings_.job_id(reference->number) : std::string(job_id));
+  if (is_pending(reference->number) || (job != jobs_.end() && is_shown(job->second) &&
+                                        (job->second.is_array() || !reference->is_array)))
+    return reference->number;
+  fail(Fault::unknown_job, "{}.{}", printable(job_id.substr(0, job_id.find_first_of(".@"))),
+       settings_.name);
+}
+
+Job Batch::find_job(std::string_view job_id) const {
+  const JobNumber number = find_number(job_id);
+  return is_pending(number) ? pending_task(number) : jobs_.at(number);
 }
 
 const Job* Batch::placed_job(RunId run) const {
@@ -195,85 +226,18 @@ const Job* Batch::placed_job(RunId run) const {
              : nullptr;
 }
 
-Job& Batch::own_unfinished_job(std::string_view job_id, const Caller& caller) {
-  Job& job = jobs_.at(find_job(job_id).number());
-  if (!is_operator(settings_, caller)) {
-    check_submitter(settings_, caller);
-    if (!is_in_charge_of(job, caller))
-      fail(Fault::unauthorized, "operation not permitted on another user's job");
-  }
-  if (job.is_complete()) fail(Fault::bad_state, "invalid state for job - COMPLETE");
-  return job;
-}
-
-void Batch::remove(std::string_view job_id, const Caller& caller) {
-  remove(own_unfinished_job(job_id, caller), caller);
-}
-
-// As in TORQUE, an operator's "all" is everybody's.
-void Batch::remove_all(const Caller& caller) {
-  const bool everybodys = is_operator(settings_, caller);
-  if (!everybodys) check_submitter(settings_, caller);
-  for (auto& [number, job] : jobs_) {
-    if (!job.is_complete() && (everybodys || job.record.uid() == caller.uid)) remove(job, caller);
-  }
-}
-
-void Batch::remove(Job& job, const Caller& caller) {
-  remove(job, fmt::format("{}@{}", caller.name, caller.host.empty() ? settings_.name : caller.host),
-         fmt::format("Deleted by {}", caller.name.empty() ? caller.describe() : caller.name));
-}
-
-void Batch::reject(JobNumber number, const std::string& comment) {
-  const auto job = jobs_.find(number);
-  if (job != jobs_.end() && !job->second.is_complete())
-    remove(job->second, "submit_hook@" + settings_.name, comment);
-}
-
-void Batch::remove(Job& job, const std::string& requestor, const std::string& comment) {
-  if (job.record.deleted()) return;
-  job.record.set_deleted(true);
-  announce(JobEvent::Kind::deleted, job, requestor);
-  if (job.is_waiting()) return complete(job, std::nullopt, comment);
-  job.record.set_comment(comment);
-  end_parts(job);
-  changed(job);
-}
-
-void Batch::set_holds(std::string_view job_id, std::string_view holds, bool held,
-                      const Caller& caller) {
-  if (holds.empty()) holds = "u";
-  if (holds.find_first_not_of("uos") != std::string_view::npos)
-    fail(Fault::bad_value, "Hold_Types: use the letters u, o and s");
-  Job& job = own_unfinished_job(job_id, caller);
-  if (holds.find('s') != std::string_view::npos && !is_manager(settings_, caller))
-    fail(Fault::unauthorized, "only a manager may set or release the hold s");
-  if (holds.find('o') != std::string_view::npos && !is_operator(settings_, caller))
-    fail(Fault::unauthorized, "only an operator or a manager may set or release the hold o");
-  std::string remaining;
-  for (const char hold : std::string_view("uos")) {
-    const bool named = holds.find(hold) != std::string_view::npos;
-    if (named ? held : job.record.holds().find(hold) != std::string::npos) remaining += hold;
-  }
-  const std::string before = job.record.holds();
-  job.record.set_holds(remaining);
-  if (job.is_waiting() && !held && remaining.empty()) {
-    if (job.record.holds() != before) job.record.set_eligible_at(now_.count());
-    job.record.clear_failed_starts();
-    job.record.clear_comment();
-  }
-  if (job.is_placed()) publish_standstill(job);
-  note(job, fmt::format("{} by {}", held ? "held" : "released", caller.describe()));
-  changed(job);
-}
-
 void Batch::configure(Settings settings) {
   for (const auto& [name, queue] : settings_.queues) {
-    if (unfinished_.of(name, scheduler::Scope::all).jobs == 0) continue;
+    const auto leads_there = [&name = name](const auto& way) { return way.first.to == name; };
+    if (unfinished_.of(name, scheduler::Scope::all).jobs == 0 &&
+        std::ranges::none_of(en_route_, leads_there))
+      continue;
     if (!settings.queues.contains(name))
       fail(Fault::queue_busy, "the queue {} still has jobs", name);
     if (settings.queue(name).flag("admin_queue") != queue.flag("admin_queue"))
       fail(Fault::bad_value, "admin_queue: the queue {} has jobs; wait for their end", name);
+    if (is_routing(settings.queue(name)) != is_routing(queue))
+      fail(Fault::bad_value, "queue_type: the queue {} has jobs; wait for their end", name);
   }
   owning_queues_ = settings.owning_queues();
   const Settings before = std::exchange(settings_, std::move(settings));
@@ -293,7 +257,7 @@ void Batch::complete(Job& job, std::optional<int> exit_status, const std::string
   job.record.set_comment(comment);
   if (exit_status) job.record.set_exit_status(*exit_status);
   finished_.push_back(job.number());
-  unfinished_.remove(*job.shape);
+  unfinished_.remove(*job.shape, weight_of(job));
   if (job.record.has_ticket() && --ticket_jobs_.at(job.record.principal()) == 0) {
     ticket_jobs_.erase(job.record.principal());
     effects_.idle_principals.push_back(job.record.principal());
@@ -303,7 +267,11 @@ void Batch::complete(Job& job, std::optional<int> exit_status, const std::string
                         comment.empty() ? "" : ": ", comment));
   announce(JobEvent::Kind::ended, job, comment);
   dissolve(job, comment);
+  unlink(job);
   changed(job);
+  stir_dependents(job.number());
+  arrays_.erase(job.number());
+  if (is_task(job.number())) on_task_ended(job);
 }
 
 void Batch::rest(Job& job, Milliseconds pause) {
@@ -314,22 +282,56 @@ void Batch::rest(Job& job, Milliseconds pause) {
 void Batch::changed(Job& job) {
   job.record.set_modified_at(now_.count());
   unsaved_jobs_.insert(job.number());
+  set_alarm(job);
   if (job.state() != 'Q') set_flag(job, nullptr);
   update_lane(job);
 }
 
+void Batch::set_alarm(Job& job) {
+  job.is_early = job.is_waiting() && Time(job.record.not_before()) > now_;
+  if (job.is_early) alarms_.emplace(Time(job.record.not_before()), job.number());
+}
+
+bool Batch::is_ready(const Job& job) const {
+  return job.state() == 'Q' && !job.resting && job.record.bound_for().empty() &&
+         !awaits_founder(job);
+}
+
 void Batch::update_lane(const Job& job) {
   scheduler::Scheduler& scheduler = scheduler_for(job.record);
-  if (job.state() == 'Q' && !job.resting && !awaits_founder(job)) {
-    scheduler.enqueue(job.number(), job.record.priority(), job.shape, job.eligible_at());
+  if (is_task(job.number())) track_task(job);
+  if (is_task(job.number()) || job.is_array()) {
+    offer_tasks(array_of(job.number()));
+  } else if (is_ready(job)) {
+    scheduler.enqueue(job.number(), job.record.priority(), job.shape, job.in_line_since(),
+                      job.record.place_in_line());
   } else {
     scheduler.withdraw(job.number(), job.record.priority(), *job.shape);
   }
+  index_route(job);
   index_in_cluster(job);
 }
 
+void Batch::reshape(Job& job, const std::function<void(pb::JobRecord&)>& change) {
+  scheduler::Scheduler& scheduler = scheduler_for(job.record);
+  if (!is_task(job.number())) scheduler.withdraw(job.number(), job.record.priority(), *job.shape);
+  if (job.is_placed()) scheduler.release(job.number());
+  unfinished_.remove(*job.shape, weight_of(job));
+  change(job.record);
+  job.shape = scheduler.intern(shape_of(job.record));
+  unfinished_.add(*job.shape, weight_of(job));
+  if (job.is_placed()) {
+    scheduler.resume(job.number(), job.shape);
+    publish_standstill(job);
+    for (const Part& part : job.parts()) {
+      if (!has_ended(part)) publish_load(hosts_.at(part.host()));
+    }
+  }
+  changed(job);
+}
+
 void Batch::note(const Job& job, std::string_view event) {
-  effects_.log.push_back(fmt::format("job {} {}", job.number(), event));
+  effects_.log.push_back(fmt::format("job {} {}", job_label(job.number()), event));
 }
 
 void Batch::announce(JobEvent::Kind kind, const Job& job, const std::string& detail) {

@@ -4,8 +4,10 @@
 
 #include <deque>
 
+#include "common/model/dependency.hpp"
 #include "scheduler-hooks/forecast.hpp"
 #include "server-integration/batch/access.hpp"
+#include "server-integration/batch/contents.hpp"
 #include "server-integration/batch/events.hpp"
 #include "server-integration/batch/job.hpp"
 #include "server-integration/batch/licence_probe.hpp"
@@ -68,6 +70,14 @@ struct NodeRef {
   const pb::SlotReport& report() const { return host.slots[slot]; }
 };
 
+struct Deletion {
+  std::string requestor;  // as user@host
+  std::string comment;
+  uid_t by = Caller::no_uid;
+  std::optional<std::uint32_t> kill_delay_s;
+  bool purges = false;  // so its hosts are not waited for
+};
+
 class Batch {
  public:
   struct Receipt {
@@ -87,16 +97,28 @@ class Batch {
 
   // Users' requests. Each throws the reason for a refusal, and has then changed nothing.
   Receipt submit(const pb::Submit& request, const Caller& caller);
-  void remove(std::string_view job_id, const Caller& caller);
-  void remove_all(const Caller& caller);
-  void set_holds(std::string_view job_id, std::string_view holds, bool held, const Caller& caller);
+  void remove(std::string_view job_id, const Caller& caller, const pb::ChangeJob& how = {});
+  void remove_all(const Caller& caller, const pb::ChangeJob& how = {});
+  void forget(std::string_view job_id, const Caller& caller);
+  void set_holds(std::string_view job_id, std::string_view holds, bool held, const Caller& caller,
+                 std::string_view tasks = "");
+  void signal(std::string_view job_id, std::string_view name, const Caller& caller);
+  void run_now(std::string_view job_id, const std::string& node, const Caller& caller);
+  void rerun(std::string_view job_id, bool by_force, const Caller& caller);
+  void swap_places(std::string_view one_id, std::string_view other_id, const Caller& caller);
+  // Returns warnings.
+  std::vector<std::string> alter(const pb::ChangeJob& request, const Caller& caller,
+                                 const ContentsReader& read);
+  void move(std::string_view job_id, const std::string& queue, const Caller& caller,
+            const ContentsReader& read);
+  void raise_next_number(JobNumber number);
   void configure(Settings settings);
   // Whether a qsub's request has made its job already.
   bool knows_request(uid_t uid, std::uint64_t id) const {
     return jobs_by_request_.contains({uid, id});
   }
-  // Deletes a job that the site's submit hook has refused after the fact, unless it has ended.
-  void reject(JobNumber number, const std::string& comment);
+  // Deletes a job on behalf of a part of the server, unless it has ended.
+  void reject(JobNumber number, const std::string& by, const std::string& comment);
   // The record that submit() would make, and its warnings. Throws what that would.
   Submission rehearse(const pb::Submit& request, const Caller& caller, Feasibility feasibility);
 
@@ -151,8 +173,19 @@ class Batch {
   const scheduler::ClusterView& cluster() const { return scheduler_.cluster(); }
   const std::map<std::string, HostState>& hosts() const { return hosts_; }
   // Includes finished jobs that are no longer shown.
-  const std::map<JobNumber, Job>& jobs() const { return jobs_; }
+  const Jobs& jobs() const { return jobs_; }
   bool is_shown(const Job& job) const;
+  // Of an array, or of a task's; null once that has ended. In batch_arrays.cpp, like the next
+  // three.
+  const ArrayState* tasks_of(JobNumber job) const;
+  // Whether it is a task that has no record yet.
+  bool is_pending(JobNumber job) const;
+  Job pending_task(JobNumber number) const;
+  // Whether only its array's limit keeps a task from the scheduler.
+  bool is_beyond_limit(JobNumber task) const;
+  // As in "afterok:12.head". In batch_dependencies.cpp.
+  std::vector<std::string> describe_dependencies(const Job& job) const;
+  std::vector<std::string> describe_dependents(const Job& job) const;
   // The job whose current attempt this is, while it is placed.
   const Job* placed_job(RunId run) const;
   // Which part of that attempt is on the host, unless it has ended.
@@ -163,33 +196,106 @@ class Batch {
   // That serves the slot alone; empty for none.
   std::string queue_of(const std::string& host, const pb::SlotDescription& slot) const;
   std::optional<NodeRef> node_named(const std::string& name) const;
-  // Throw Fault::unknown_job and Fault::unknown_node.
-  const Job& find_job(std::string_view job_id) const;
+  // The slot's own, or else that of a node which is named like its host.
+  std::string_view node_setting(const std::string& host, const std::string& slot,
+                                std::string_view attribute) const;
+  // The host's word, and the managers'.
+  std::vector<std::string> properties_of(const std::string& host,
+                                         const pb::SlotDescription& slot) const;
+  // Throw Fault::unknown_job and Fault::unknown_node. The job may be a pending task.
+  JobNumber find_number(std::string_view job_id) const;
+  Job find_job(std::string_view job_id) const;
   NodeRef find_node(const std::string& name) const;
   const HostState& find_host(const std::string& name) const;
 
  private:
+  struct Way {
+    std::string from;
+    std::string to;
+    std::string user;
+
+    auto operator<=>(const Way&) const = default;
+  };
+
   Job& add_job(pb::JobRecord record);
-  Job& own_unfinished_job(std::string_view job_id, const Caller& caller);
+  bool is_ours(const JobReference& reference) const;
   // Stores the job, and keeps it in or out of the scheduler's lanes as its facts demand.
   void changed(Job& job);
   void update_lane(const Job& job);
+  bool is_ready(const Job& job) const;
+  void set_alarm(Job& job);
+  // For a change to what the scheduler knows it by.
+  void reshape(Job& job, const std::function<void(pb::JobRecord&)>& change);
   void note(const Job& job, std::string_view event);
   void announce(JobEvent::Kind kind, const Job& job, const std::string& detail = "");
-  void remove(Job& job, const Caller& caller);
-  void remove(Job& job, const std::string& requestor, const std::string& comment);
+
   void complete(Job& job, std::optional<int> exit_status, const std::string& comment);
   void rest(Job& job, Milliseconds pause);
   Time erase_time(const Job& job) const;
 
-  // In batch_limits.cpp.
+  // In batch_requests.cpp.
+  Job& own_unfinished_job(std::string_view job_id, const Caller& caller);
+  void remove(Job& job, const Deletion& deletion);
+  void change_holds(Job& job, std::string_view holds, bool held);
+
+  // In batch_alterations.cpp.
+  std::vector<Job*> with_waiting_tasks(Job& job);
+  void send_revision(const Job& job, const std::string& only_host = "");
+
+  // In batch_arrays.cpp.
+  Job& own_record_for(JobNumber number);
+  void set_pending(Job& array, IndexSet pending);
+  // How many jobs it stands for in the queues' limits.
+  int weight_of(const Job& job) const;
+  void track_task(const Job& task);
+  // Each with the job whose wishes it has.
+  std::map<JobNumber, const Job*> next_tasks(const Job& array) const;
+  void offer_tasks(JobNumber number);
+  void on_task_started(const Job& task);
+  void on_task_ended(const Job& task);
+  void settle_array(Job& array);
+  void remove_tasks(Job& array, const IndexSet& indices, const Deletion& deletion);
+  // Those that have a record.
+  std::vector<JobNumber> unfinished_tasks(const Job& array) const;
+  static IndexSet indices_named(const Job& array, std::string_view tasks);
+  std::vector<JobNumber> single_out(Job& array, std::string_view tasks);
+
+  // In batch_dependencies.cpp.
+  const Job& job_named_in(const DependencyWish& wish, const Caller& caller,
+                          JobNumber& number) const;
+  Links plan_links(const pb::JobRecord& job, std::string_view text, const Caller& caller) const;
+  void check_no_circle(JobNumber job, const Links& links) const;
+  // Replaces what the job waits for.
+  void link(Job& job, const Links& links);
+  void unlink(Job& job);
+  void index_dependencies(const Job& job);
+  void stir_dependents(JobNumber job);
+  // Nothing while it is open.
+  std::optional<bool> judge(const pb::JobRecord::Dependency& dependency) const;
+  void settle_dependencies();
+  void review_dependencies(Job& job);
+  std::string describe(const pb::JobRecord::Dependency& dependency) const;
+
+  // In batch_routes.cpp.
+  Submission route(const pb::Submit& request, const Caller& caller, Feasibility feasibility);
+  void index_route(const Job& job);
+  void move_routed_jobs();
+
+  // In batch_limits.cpp. An empty queue stands for the server.
   void publish_queues();
-  void check_room_in_queue(const scheduler::Shape& shape) const;
+  std::optional<Error> lack_of_room(const std::string& queue, const scheduler::Shape& shape,
+                                    int jobs, const scheduler::Tally& there) const;
+  void check_room(const std::string& queue, const scheduler::Shape& shape, int jobs,
+                  const scheduler::Tally& there) const;
+  bool has_room(const std::string& queue, const scheduler::Shape& shape, int jobs) const {
+    return !lack_of_room(queue, shape, jobs, unfinished_);
+  }
   void note_missing_account(const Job& job, const HostState& host);
   void forget_missing_accounts(const std::string& host);
 
   // In batch_policy.cpp.
   void publish_policy();
+  void start_jobs();
   void carry_out(scheduler::Decisions decisions);
   void move_guest(Job& job);
   void publish_standstill(const Job& job);
@@ -218,7 +324,7 @@ class Batch {
   void follow_founder(const Job& founder);
   void tend_clusters();
   void drop_nodes(VirtualCluster& cluster);
-  void reshape(Job& job, const pb::ClusterRecord& cluster);
+
   void retire_idle_nodes(const VirtualCluster& cluster);
   void hold_as_a_whole(const VirtualCluster& cluster);
   void announce_members(VirtualCluster& cluster);
@@ -252,11 +358,14 @@ class Batch {
   void renew_lease(HostState& host, const pb::FromHost::Ping& ping);
 
   // What the scheduler is told of hosts, in batch_loads.cpp.
+  HostLoad idle_load_of(const HostState& host) const;
+  unsigned capped(const HostState& host, std::string_view attribute, unsigned amount) const;
   void publish_host(HostState& host);
   void publish_load(const HostState& host);
 
   // A job from its placement to its end, in batch_runs.cpp.
   void place(const scheduler::Placement& placement);
+  void on_started(Job& job);
   void begin_attempt(Job& job, pb::JobRecord::Attempt attempt);
   void on_run_report(HostState& host, const pb::RunReport& report);
   void write_off(JobNumber number, int index, pb::RunReport::Outcome outcome,
@@ -278,7 +387,12 @@ class Batch {
   ImageRegistry images_;
   ClusterRegistry clusters_;
   scheduler::Scheduler scheduler_;
-  std::map<JobNumber, Job> jobs_;
+  Jobs jobs_;
+  std::map<JobNumber, ArrayState> arrays_;
+  std::map<JobNumber, std::set<JobNumber>, InLine> dependents_;  // by the job that they wait for
+  std::set<JobNumber> stirred_dependents_;
+  std::map<Way, std::set<JobNumber>> en_route_;
+  std::set<std::pair<Time, JobNumber>> alarms_;  // for jobs that are early
   std::map<std::string, HostState> hosts_;
   std::map<std::string, std::string> hosts_by_node_;
   std::map<std::string, std::string> owning_queues_;  // by host

@@ -71,7 +71,7 @@ void Batch::dissolve(const Job& founder, const std::string& why) {
   for (const std::set<JobNumber>& jobs : {cluster->members_jobs, cluster->holders}) {
     for (const JobNumber number : jobs) {
       if (number == founder.number()) continue;
-      remove(jobs_.at(number), "cluster@" + settings_.name,
+      reject(number, "cluster",
              fmt::format("Ended with the cluster {}{}{}", cluster->record.name(),
                          why.empty() ? "" : ": ", why));
     }
@@ -133,26 +133,12 @@ void Batch::drop_nodes(VirtualCluster& cluster) {
   for (const JobNumber number : holders) {
     Job& job = jobs_.at(number);
     if (shares_of(cluster.record, number).empty()) {
-      remove(job, "cluster@" + settings_.name, "Removed by a resize");
+      reject(job.number(), "cluster", "Removed by a resize");
     } else {
-      reshape(job, cluster.record);
+      // From now on it is charged for, and if requeued asks for, only the nodes that it has left.
+      reshape(job, [&cluster](pb::JobRecord& holder) { set_needs(holder, cluster.record); });
     }
   }
-}
-
-// From now on it is charged for, and if requeued asks for, only the nodes that it has left.
-void Batch::reshape(Job& job, const pb::ClusterRecord& cluster) {
-  scheduler_.withdraw(job.number(), job.record.priority(), *job.shape);
-  if (job.is_placed()) scheduler_.release(job.number());
-  unfinished_.remove(*job.shape);
-  set_needs(job.record, cluster);
-  job.shape = scheduler_.intern(shape_of(job.record));
-  unfinished_.add(*job.shape);
-  if (job.is_placed()) {
-    scheduler_.resume(job.number(), job.shape);
-    publish_standstill(job);
-  }
-  changed(job);
 }
 
 void Batch::retire_idle_nodes(const VirtualCluster& cluster) {
@@ -170,7 +156,7 @@ void Batch::retire_idle_nodes(const VirtualCluster& cluster) {
     if (place.index == 0) {
       const auto is_last =
           std::ranges::count(cluster.record.nodes(), job.number(), &ClusterNode::job) == 1;
-      if (is_last) remove(job, "cluster@" + settings_.name, "Removed by a resize");
+      if (is_last) reject(job.number(), "cluster", "Removed by a resize");
     } else if (!std::exchange(job.exchanges[place.index].told_to_end, true)) {
       job.part(place.index).set_is_retired(true);
       *order(place.part().host()).mutable_end() = wire::to_message(job.run(place.index));
@@ -203,7 +189,7 @@ void Batch::announce_members(VirtualCluster& cluster) {
   for (const JobNumber number : std::set(cluster.members_jobs)) {
     Job& job = jobs_.at(number);
     if (find_member(cluster.record, job.record.cluster().member()) == nullptr)
-      remove(job, "cluster@" + settings_.name, "Deleted, as its user has left the cluster");
+      reject(job.number(), "cluster", "Deleted, as its user has left the cluster");
   }
   for (const NodePlace& place : places_of(cluster, jobs_)) {
     if (place.holder != nullptr) send_membership(*place.holder, place.index);

@@ -56,7 +56,7 @@ std::optional<std::string> Batch::objection_to(const pb::SlotDescription& slot,
   }
   // Or it would draw all of that queue's jobs to itself.
   const auto queue = settings_.queues.find(queue_of(host, slot));
-  const bool is_managers_choice = !settings_.node(slot.name()).text("queue").empty();
+  const bool is_managers_choice = !node_setting(host, slot.name(), "queue").empty();
   if (!is_remote || is_managers_choice || queue == settings_.queues.end()) return std::nullopt;
   const auto owning = owning_queues_.find(host);
   const bool is_its_own = owning != owning_queues_.end() && owning->second == queue->first;
@@ -148,6 +148,7 @@ void Batch::host_connected(const pb::FromHost& snapshot, const std::string& addr
   *order(name).mutable_owners() = host.owners;
   account_for_unreported(host, snapshot, has_same_slots);
   update_nodes_on(host);
+  for (const auto& [number, index] : host.parts) send_revision(jobs_.at(number), name);
   publish_load(host);
 }
 
@@ -204,6 +205,7 @@ void Batch::remove_host(const std::string& name) {
   for (const pb::SlotDescription& slot : host.description.slots()) {
     if (!hosts_by_node_.contains(slot.name())) settings_.nodes.erase(slot.name());
   }
+  if (!hosts_by_node_.contains(name)) settings_.nodes.erase(name);
   settings_.hosts.erase(name);
   effects_.changes.server = settings_.to_record();
   effects_.changes.hosts[name] = std::nullopt;
@@ -312,8 +314,27 @@ std::string Batch::queue_of(const std::string& host, const pb::SlotDescription& 
   const auto owning = owning_queues_.find(host);
   if (owning != owning_queues_.end() && parse_priority(slot.priority()) == Priority::high)
     return owning->second;
-  const std::string_view chosen = settings_.node(slot.name()).text("queue");
+  const std::string_view chosen = node_setting(host, slot.name(), "queue");
   return chosen.empty() ? slot.queue() : std::string(chosen);
+}
+
+std::string_view Batch::node_setting(const std::string& host, const std::string& slot,
+                                     std::string_view attribute) const {
+  if (settings_.nodes.empty()) return "";
+  const std::string_view own = settings_.node(slot).text(attribute);
+  return !own.empty() || hosts_by_node_.contains(host) ? own : settings_.node(host).text(attribute);
+}
+
+std::vector<std::string> Batch::properties_of(const std::string& host,
+                                              const pb::SlotDescription& slot) const {
+  std::vector<std::string> properties(slot.properties().begin(), slot.properties().end());
+  for (const std::string& name :
+       {slot.name(), hosts_by_node_.contains(host) ? slot.name() : host}) {
+    for (std::string& word : settings_.node(name).list("properties")) {
+      if (std::ranges::count(properties, word) == 0) properties.push_back(std::move(word));
+    }
+  }
+  return properties;
 }
 
 std::optional<NodeRef> Batch::node_named(const std::string& name) const {

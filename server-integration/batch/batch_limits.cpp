@@ -34,23 +34,27 @@ void Batch::publish_queues() {
 }
 
 // As in TORQUE, running jobs count too.
-void Batch::check_room_in_queue(const scheduler::Shape& shape) const {
-  for (const std::string& queue : {shape.queue, std::string()}) {
-    if (queue.empty() && shape.is_admin()) break;
-    const Attributes& object = queue.empty() ? settings_.server : settings_.queue(queue);
-    const std::string where = queue.empty() ? "the server" : "the queue " + queue;
-    const std::uint64_t most = limit_in(object, "max_queuable");
-    if (unfinished_.of(queue, Scope::all).jobs >= most &&
-        (!queue.empty() || scheduler::shares_the_servers_total(cluster(), shape)))
-      fail(Fault::queue_full, "{} has max_queuable = {}; submit again when a job has ended", where,
-           most);
-    const std::uint64_t most_each = limit_in(object, "max_user_queuable");
-    if (unfinished_.of(queue, Scope::user, shape.user).jobs >= most_each) {
-      fail(Fault::queue_full_for_user,
-           "{} has max_user_queuable = {}; submit again when a job of {} has ended", where,
-           most_each, shape.user);
-    }
-  }
+std::optional<Error> Batch::lack_of_room(const std::string& queue, const scheduler::Shape& shape,
+                                         int jobs, const scheduler::Tally& there) const {
+  if (queue.empty() && shape.is_admin()) return std::nullopt;
+  const Attributes& object = queue.empty() ? settings_.server : settings_.queue(queue);
+  const auto refusal = [&](Fault fault, std::string_view limit, const std::string& whose) {
+    return Error(fault,
+                 fmt::format("{} has {} = {}{}; submit again when a job{} has ended",
+                             queue.empty() ? "the server" : "the queue " + queue, limit,
+                             object.text(limit), jobs > 1 ? ", and each task counts" : "", whose));
+  };
+  if (there.of(queue, Scope::all).jobs + jobs > limit_in(object, "max_queuable") &&
+      (!queue.empty() || scheduler::shares_the_servers_total(cluster(), shape)))
+    return refusal(Fault::queue_full, "max_queuable", "");
+  if (there.of(queue, Scope::user, shape.user).jobs + jobs > limit_in(object, "max_user_queuable"))
+    return refusal(Fault::queue_full_for_user, "max_user_queuable", " of " + shape.user);
+  return std::nullopt;
+}
+
+void Batch::check_room(const std::string& queue, const scheduler::Shape& shape, int jobs,
+                       const scheduler::Tally& there) const {
+  if (const auto lack = lack_of_room(queue, shape, jobs, there)) throw Error(*lack);
 }
 
 void Batch::note_missing_account(const Job& job, const HostState& host) {

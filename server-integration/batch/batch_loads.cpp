@@ -1,24 +1,11 @@
 // What the scheduler is told of the hosts: their nodes, and what holds them.
 #include <algorithm>
 
+#include "common/model/text.hpp"
 #include "server-integration/batch/batch.hpp"
 
 namespace sublet::server {
 namespace {
-
-HostLoad idle_load_of(const pb::HostDescription& description) {
-  HostLoad load{parse_sharing(description.sharing()), description.cpus(), description.memory()};
-  for (const pb::SlotDescription& slot : description.slots())
-    load.slots.push_back({.priority = parse_priority(slot.priority())});
-  return load;
-}
-
-scheduler::HostView view_of(const pb::HostDescription& description) {
-  return {.name = description.name(),
-          .load = idle_load_of(description),
-          .cards = static_cast<unsigned>(description.cards_size()),
-          .scratch = description.scratch()};
-}
 
 // A bootable slot takes jobs while it is off or booting: they wait there for their image.
 bool takes_jobs(const pb::SlotDescription& slot, const std::string& state) {
@@ -40,21 +27,44 @@ std::optional<scheduler::ClusterOffer> cluster_offer(const pb::HostDescription& 
 
 }  // namespace
 
+// A host's slots share its hardware, so the least that any of them is given holds for all.
+unsigned Batch::capped(const HostState& host, std::string_view attribute, unsigned amount) const {
+  for (const pb::SlotDescription& slot : host.description.slots()) {
+    if (const auto most = parse_unsigned(node_setting(host.name(), slot.name(), attribute)))
+      amount = std::min(amount, static_cast<unsigned>(*most));
+  }
+  return amount;
+}
+
+HostLoad Batch::idle_load_of(const HostState& host) const {
+  const pb::HostDescription& description = host.description;
+  HostLoad load{parse_sharing(description.sharing()), capped(host, "np", description.cpus()),
+                description.memory()};
+  for (const pb::SlotDescription& slot : description.slots())
+    load.slots.push_back({.priority = parse_priority(slot.priority())});
+  return load;
+}
+
 // Brings the scheduler and the host up to date with the settings.
 void Batch::publish_host(HostState& host) {
-  scheduler::HostView view = view_of(host.description);
+  scheduler::HostView view{.name = host.name(),
+                           .load = idle_load_of(host),
+                           .cards = capped(host, "gpus", host.description.cards_size()),
+                           .scratch = host.description.scratch()};
   pb::Owners owners;
   std::set<std::string> owners_queues;
   for (const pb::SlotDescription& slot : host.description.slots()) {
     const std::string queue = queue_of(host.name(), slot);
-    const Attributes& node = std::as_const(settings_).node(slot.name());
+    const auto has = [&](std::string_view flag) {
+      return node_setting(host.name(), slot.name(), flag) == "True";
+    };
     view.nodes.push_back({slot.name(),
                           queue,
-                          {slot.properties().begin(), slot.properties().end()},
+                          properties_of(host.name(), slot),
                           slot.requeues(),
                           {slot.shared_folders().begin(), slot.shared_folders().end()},
-                          !slot.ip().empty() && !node.flag("no_multinode_jobs"),
-                          node.flag("admin_slot_enabled") && !is_virtual_machine(slot),
+                          !slot.ip().empty() && !has("no_multinode_jobs"),
+                          has("admin_slot_enabled") && !is_virtual_machine(slot),
                           slot.bootable(),
                           slot.pool().empty() ? Pool::none : parse_pool(slot.pool()),
                           slot.confines(),
@@ -65,7 +75,8 @@ void Batch::publish_host(HostState& host) {
   }
   const auto known = cluster().hosts.find(host.name());
   if (known == cluster().hosts.end() || view.nodes != known->second.nodes ||
-      view.scratch != known->second.scratch)
+      view.scratch != known->second.scratch || view.cards != known->second.cards ||
+      view.load.cpus != known->second.load.cpus)
     scheduler_.set_host(std::move(view));
   publish_load(host);
   if (owners.SerializeAsString() == host.owners.SerializeAsString()) return;
@@ -75,12 +86,13 @@ void Batch::publish_host(HostState& host) {
 
 void Batch::publish_load(const HostState& host) {
   const Attributes& policy = std::as_const(settings_).host(host.name());
-  scheduler::Activity activity{idle_load_of(host.description)};
+  scheduler::Activity activity{idle_load_of(host)};
   HostLoad& load = activity.idle;
   load.reclaimed = !host.reclaims.claims().empty();
   load.scratch = host.gauges.scratch();
   for (int card = 0; card < host.description.cards_size(); ++card)
     load.gpus += host.trouble_with(card).empty() ? 1 : 0;
+  load.gpus = capped(host, "gpus", load.gpus);
   for (std::size_t index = 0; index < load.slots.size(); ++index) {
     const std::string& state = host.slots[index].state();
     SlotLoad& slot = load.slots[index];
@@ -89,7 +101,9 @@ void Batch::publish_load(const HostState& host) {
     if (slot.priority == Priority::low && policy.flag("lending_stopped"))
       slot.closed = Obstacle::not_lent;
     if (!host.gauges.illness().empty()) slot.closed = Obstacle::unhealthy;
-    if (policy.flag("drained")) slot.closed = Obstacle::drained;
+    if (policy.flag("drained") ||
+        !node_setting(host.name(), host.slots[index].name(), "state").empty())
+      slot.closed = Obstacle::drained;
     for (const auto& [number, which] : host.parts) {
       const Job& job = jobs_.at(number);
       const Part& part = job.parts()[which];

@@ -22,7 +22,7 @@ Bytes memory_of(const NodePlace& place, const std::map<std::string, HostState>& 
                             : host.memory() / std::max(host.cpus(), 1U) * demand.cpus();
 }
 
-HostLoad idle_load_of(const NodePlace& place, const std::map<std::string, HostState>& hosts) {
+HostLoad idle_load_of_node(const NodePlace& place, const std::map<std::string, HostState>& hosts) {
   const pb::Demand& demand = place.node.needs().demand();
   const auto cpus =
       place.holder != nullptr ? static_cast<unsigned>(place.part().report().cpus_size()) : 0;
@@ -50,6 +50,10 @@ const scheduler::Scheduler& Batch::scheduler_for(const pb::JobRecord& record) co
 Submission Batch::rehearse_for_cluster(const pb::Submit& request, const Caller& caller,
                                        const std::string& name, Feasibility feasibility) {
   const auto accept_nodes = [&] {
+    if (!request.options().array().empty() || request.options().interaction() != pb::BATCH)
+      fail(Fault::bad_value,
+           "Resource_List.cluster: a cluster is neither an array nor interactive, though its jobs "
+           "can be");
     return accept(request, caller, counters_.next_job, settings_, cluster(), Feasibility::ignored);
   };
   if (caller.inside != 0 && (request.options().has_cluster() ||
@@ -86,7 +90,7 @@ Submission Batch::rehearse_for_cluster(const pb::Submit& request, const Caller& 
 }
 
 bool Batch::is_in_charge_of(const Job& job, const Caller& caller) const {
-  if (job.record.uid() == caller.uid) return true;
+  if (job.record.uid() == caller.uid || is_proxy_of(job.record, caller)) return true;
   if (!job.is_members()) return false;
   const pb::JobRecord::InCluster& place = job.record.cluster();
   const auto cluster = clusters_.clusters().find(place.founder());
@@ -107,7 +111,7 @@ void Batch::publish_nodes(VirtualCluster& cluster, const std::vector<NodePlace>&
   for (const NodePlace& place : places) {
     if (!place.takes_jobs()) continue;
     const std::string& name = place.node.name();
-    const HostLoad& load = nodes[name].idle = idle_load_of(place, hosts_);
+    const HostLoad& load = nodes[name].idle = idle_load_of_node(place, hosts_);
     const auto known = scheduler.cluster().hosts.find(name);
     if (known != scheduler.cluster().hosts.end() && known->second.load.cpus == load.cpus &&
         known->second.load.memory == load.memory)
@@ -155,7 +159,7 @@ void Batch::start_members_jobs(VirtualCluster& cluster) {
       *part.mutable_demand() = wire::to_message(demand);
       *part.mutable_within() = wire::to_message(node.holder->run(node.index));
     }
-    begin_attempt(jobs_.at(placement.job), std::move(attempt));
+    begin_attempt(own_record_for(placement.job), std::move(attempt));
   }
 }
 

@@ -31,6 +31,15 @@ void Batch::publish_policy() {
   scheduler_.set_windows(std::move(windows));
 }
 
+// A start may bring others into line: an array's next tasks, or the nodes added to a cluster.
+void Batch::start_jobs() {
+  for (bool may_start = settings_.server.flag("scheduling"); may_start;) {
+    scheduler::Decisions decisions = scheduler_.schedule();
+    may_start = !decisions.placements.empty();
+    carry_out(std::move(decisions));
+  }
+}
+
 void Batch::carry_out(scheduler::Decisions decisions) {
   for (const scheduler::Reboot& reboot : decisions.reboots) assign(reboot);
   for (const scheduler::Placement& placement : decisions.placements) place(placement);

@@ -69,13 +69,14 @@ Report outcome_of(const Job& job) {
 
 pb::Roster roster_of(const Batch& batch, const Job& job) {
   pb::Roster roster;
-  for (const Part& part : job.parts()) {
+  for (int index = 0; index < job.parts().size(); ++index) {
+    const Part& part = job.parts()[index];
     pb::Roster::Node& node = *roster.add_nodes();
     node.set_name(part.exec_host());
     const auto slot = batch.node_named(part.node());
     node.set_ip(slot && part.ip().empty() ? slot->description().ip() : part.ip());
     node.set_port(part.report().task_port());
-    node.set_cpus(part.demand().cpus());
+    node.set_cpus(job.slots_of(index));
   }
   return roster;
 }
@@ -83,7 +84,7 @@ pb::Roster roster_of(const Batch& batch, const Job& job) {
 }  // namespace
 
 void Batch::place(const scheduler::Placement& placement) {
-  Job& job = jobs_.at(placement.job);
+  Job& job = own_record_for(placement.job);
   pb::JobRecord::Attempt attempt;
   for (const auto& [place, demand] : placement.shares) {
     const HostState& host = hosts_.at(place.host->name);
@@ -140,6 +141,15 @@ std::optional<int> Batch::part_on(const std::string& host, RunId run) const {
   return part->second;
 }
 
+void Batch::on_started(Job& job) {
+  if (is_task(job.number()) && !job.record.has_started()) on_task_started(job);
+  job.record.set_has_started(true);
+  job.record.mutable_attempt()->set_started_at(now_.count());
+  changed(job);
+  announce(JobEvent::Kind::started, job);
+  stir_dependents(job.number());
+}
+
 void Batch::on_run_report(HostState& host, const Report& report) {
   const RunId run = wire::to_model(report.run());
   const bool ended = report.phase() == Report::ENDED;
@@ -149,7 +159,8 @@ void Batch::on_run_report(HostState& host, const Report& report) {
     const bool is_its_own =
         job != nullptr && std::ranges::count(job->parts(), host.name(), &Part::host) > 0;
     if (job != nullptr && !is_its_own) {
-      const std::string why = fmt::format("job {} does not run on host {}", run.job, host.name());
+      const std::string why =
+          fmt::format("job {} does not run on host {}", job_label(run.job), host.name());
       effects_.log.push_back(fmt::format("refused a report of host {}: {}", host.name(), why));
       order(host.name()).set_refusal("a host speaks only for its own jobs, and " + why);
     }
@@ -174,11 +185,7 @@ void Batch::on_run_report(HostState& host, const Report& report) {
   }
   job.part(*index).set_reported_at(now_.count());
   job.exchanges[*index].reported = true;
-  if (*index == 0 && report.ran() && job.record.attempt().started_at() == 0) {
-    job.record.mutable_attempt()->set_started_at(now_.count());
-    changed(job);
-    announce(JobEvent::Kind::started, job);
-  }
+  if (*index == 0 && report.ran() && job.record.attempt().started_at() == 0) on_started(job);
   if (ended && report.no_account()) note_missing_account(job, host);
   if (ended) return on_part_ended(job, *index);
   if (job.is_stopped() != was_stopped) {
@@ -241,7 +248,11 @@ void Batch::steer(Job& job) {
   }
   if (job.state() == 'E') return end_parts(job);
   if (job.holds_nodes()) return steer_nodes(job);
-  if (job.parts().size() > 1) steer_parallel(job);
+  if (job.parts().size() > 1) return steer_parallel(job);
+  const bool is_suspended = !job.record.attempt().suspended_by().empty();
+  if (!job.is_members() && (is_suspended || job.exchanges[0].told_to_hold.has_value() ||
+                            job.first_part().report().held()))
+    hold(job, 0, is_suspended);
 }
 
 void Batch::steer_parallel(Job& job) {
@@ -249,7 +260,8 @@ void Batch::steer_parallel(Job& job) {
   const bool all_reported = std::ranges::all_of(job.exchanges, &Job::Exchange::reported);
   const bool others_listen =
       std::ranges::all_of(others, [](const Part& part) { return part.report().task_port() != 0; });
-  const bool must_hold = std::ranges::any_of(job.parts(), is_displaced);
+  const bool must_hold = std::ranges::any_of(job.parts(), is_displaced) ||
+                         !job.record.attempt().suspended_by().empty();
   for (int index = 0; index < job.parts().size(); ++index) {
     const Part& part = job.part(index);
     Job::Exchange& exchange = job.exchanges[index];
@@ -358,7 +370,7 @@ void Batch::requeue_or_end(Job& job, const Report& report) {
   std::string why = report.reason();
   if (evicted && report.preempted_by() != 0)
     why += fmt::format(" (job {})", settings_.job_id(report.preempted_by()));
-  if (!job.record.rerunnable()) {
+  if (!job.record.rerunnable() && !job.record.attempt().is_rerun_by_force()) {
     return complete(job, evicted ? exit_status::aborted : exit_status::lost,
                     "Ended, as it is not rerunnable: " + why);
   }
@@ -380,8 +392,9 @@ void Batch::retry_or_hold(Job& job, const std::string& why) {
     job.record.set_comment("Failed to start, and will be tried again: " + why);
     return rest(job, failures * pause_after_failed_start);
   }
-  // Held, it would keep its name, its network and its ports.
-  if (job.holds_nodes()) return complete(job, exit_status::not_started, "Failed to start: " + why);
+  // Held, a cluster would keep its name, its network and its ports, and a terminal would only wait.
+  if (job.holds_nodes() || job.record.is_interactive())
+    return complete(job, exit_status::not_started, "Failed to start: " + why);
   job.record.set_comment(
       fmt::format("Held after {} failed starts: {}; mend that, then run qrls", failures, why));
   if (!job.record.holds().starts_with('u'))

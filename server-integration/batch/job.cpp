@@ -45,6 +45,26 @@ Time Job::planned_end(Time now) const {
   return begins + shape->duration();
 }
 
+std::uint64_t Job::place_in_line() const {
+  return record.place_in_line() != 0 ? record.place_in_line() : sublet::place_in_line(number());
+}
+
+Time Job::in_line_since() const {
+  return record.in_line_since() != 0 ? Time(record.in_line_since()) : eligible_at();
+}
+
+// A job's parts are in the order of its needs.
+unsigned Job::slots_of(int part) const {
+  auto before = static_cast<unsigned>(part);
+  for (const pb::JobRecord::Needs& needs : record.needs()) {
+    const unsigned nodes = std::max(needs.nodes(), 1U);
+    if (before < nodes && needs.ranks() > 0) return needs.ranks();
+    if (before < nodes) break;
+    before -= nodes;
+  }
+  return parts()[part].demand().cpus();
+}
+
 bool Job::ends_for_good() const {
   const pb::JobRecord::Attempt& attempt = record.attempt();
   return record.deleted() ||
@@ -53,7 +73,8 @@ bool Job::ends_for_good() const {
 
 char Job::state() const {
   if (is_complete()) return 'C';
-  if (is_waiting()) return record.holds().empty() ? 'Q' : 'H';
+  if (is_waiting() && (!record.holds().empty() || awaits_others())) return 'H';
+  if (is_waiting()) return is_early ? 'W' : 'Q';
   if (record.deleted() || record.attempt().has_verdict()) return 'E';
   return is_stopped() ? 'S' : 'R';
 }

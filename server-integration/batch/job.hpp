@@ -1,5 +1,10 @@
 #pragma once
 
+#include <map>
+#include <set>
+
+#include "common/model/error.hpp"
+#include "common/model/index_set.hpp"
 #include "scheduler-hooks/cluster_view.hpp"
 #include "server-integration/records.pb.h"
 
@@ -32,6 +37,7 @@ struct Job {
   pb::JobRecord record;
   scheduler::SharedShape shape;
   bool resting = false;             // between a failed start and the next
+  bool is_early = false;            // for the time that -a names
   std::vector<Exchange> exchanges;  // one for each part, while it is placed
 
   JobNumber number() const { return record.number(); }
@@ -43,6 +49,13 @@ struct Job {
   bool is_placed() const { return record.stage() == pb::JobRecord::PLACED; }
   bool is_complete() const { return record.stage() == pb::JobRecord::COMPLETE; }
   bool is_stopped() const;
+  // It waits until its last task has ended, and is then complete.
+  bool is_array() const { return record.has_array(); }
+  bool awaits_others() const { return record.awaited_jobs() > 0 || !record.dependencies().empty(); }
+  bool has_started() const { return record.has_started() || record.attempt().started_at() != 0; }
+  bool has_succeeded() const {
+    return record.has_exit_status() && record.exit_status() == 0 && !record.deleted();
+  }
   // It will not be requeued.
   bool ends_for_good() const;
   bool holds_nodes() const { return record.cluster().holds_nodes(); }
@@ -66,11 +79,44 @@ struct Job {
   std::optional<Seconds> walltime_left(Time now) const;
   // By its walltime, if it is placed.
   Time planned_end(Time now) const;
-  Time eligible_at() const { return Time(std::max(record.created_at(), record.eligible_at())); }
+  Time eligible_at() const {
+    return Time(std::max({record.created_at(), record.eligible_at(), record.not_before()}));
+  }
+  // These two may be another job's, after qorder.
+  std::uint64_t place_in_line() const;
+  Time in_line_since() const;
+  // How many lines a part has in the node file.
+  unsigned slots_of(int part) const;
 
-  // TORQUE's letter: Q, H, R, S, E or C.
+  // TORQUE's letter: Q, H, W, R, S, E or C.
   char state() const;
 };
+
+inline int tasks_in(const pb::JobRecord& job) {
+  return job.has_array() ? static_cast<int>(job.array().size()) : 1;
+}
+
+using Jobs = std::map<JobNumber, Job, InLine>;
+
+// Of an array that has not ended.
+struct ArrayState {
+  struct Offer {
+    int priority = 0;
+    scheduler::SharedShape shape;
+
+    bool operator==(const Offer&) const = default;
+  };
+
+  IndexSet pending;  // as in its record
+  // Those that have a record.
+  std::set<JobNumber> waiting;
+  std::set<JobNumber> placed;
+  std::map<JobNumber, Offer> offered;  // to the scheduler
+};
+
+inline std::string name_of_task(std::string_view name, JobNumber task) {
+  return fmt::format("{}-{}", name, index_of_task(task));
+}
 
 scheduler::Shape shape_of(const pb::JobRecord& record);
 

@@ -4,6 +4,7 @@
 
 #include "common/model/error.hpp"
 #include "common/model/text.hpp"
+#include "server-integration/batch/manage_nodes.hpp"
 
 namespace sublet::server {
 namespace {
@@ -18,17 +19,15 @@ bool needs_manager(const pb::Manage& command) {
                   name == "required_property" || name.starts_with("admin_") ||
                   name.starts_with("licence_") || name.starts_with("accounting_") ||
                   name.starts_with("user_image") || name == "max_image_size" ||
-                  name.find("_hook") != std::string::npos;
+                  name == "max_user_clusters" || name.starts_with("network_") ||
+                  name == "vxlan_port" || name.starts_with("route_") || name == "from_route_only" ||
+                  name == "queue_type" || name == "next_job_number" || name.starts_with("mail_") ||
+                  name == "sendmail_path" || name.find("_hook") != std::string::npos;
          });
 }
 
 Attributes& target_of(const Batch& batch, Settings& settings, const pb::Manage& command) {
-  if (command.kind() == pb::Manage::NODE) {
-    if (command.verb() == pb::Manage::SET || command.verb() == pb::Manage::UNSET)
-      return settings.node(batch.find_node(command.name()).description().name());
-    fail(Fault::bad_request,
-         "nodes are a host's slots: change its TOML file, and run `sublet host reload`");
-  }
+  if (command.kind() == pb::Manage::NODE) return node_for(batch, settings, command);
   if (command.kind() == pb::Manage::QUEUE) {
     return command.verb() == pb::Manage::CREATE ? settings.create_queue(command.name())
                                                 : settings.queue(command.name());
@@ -51,6 +50,9 @@ std::vector<std::string_view> command_attributes(const Settings& settings) {
 void check_command_setter(const Settings& before, const Settings& after, const Caller& caller) {
   if (caller.from == Caller::From::here && (caller.uid == 0 || caller.uid == before.starter))
     return;
+  if (after.server.text("acl_proxies") != before.server.text("acl_proxies"))
+    fail(Fault::unauthorized,
+         "acl_proxies lets its users act as others, so only root may set it, on {}", before.name);
   for (const std::string_view name : command_attributes(after)) {
     if (after.server.text(name).empty() || after.server.text(name) == before.server.text(name))
       continue;
@@ -61,7 +63,7 @@ void check_command_setter(const Settings& before, const Settings& after, const C
 }
 
 void check_licences_known(const Attributes& object, std::span<const std::string> licences) {
-  for (const char* list : {"resources_max", "resources_default"}) {
+  for (const char* list : {"resources_max", "resources_min", "resources_default"}) {
     for (const auto& [name, value] : object.resources(list)) {
       try {
         canonical_resource(name, value, licences);
@@ -99,31 +101,72 @@ void check_node(const Settings& settings, NodeRef node,
   }
 }
 
-Settings settings_after(const Batch& batch, const pb::Manage& command, const Caller& caller) {
+// What TORQUE's sites write for what has another name here.
+pb::Manage::Change translated(pb::Manage::Change change, pb::Manage::Kind kind) {
+  std::string name = lower_case(change.attribute());
+  const bool is_limit = name.starts_with("resources_max.") || name.starts_with("resources_min.");
+  if (kind == pb::Manage::QUEUE && name == "resources_default.neednodes") {
+    std::ranges::replace(*change.mutable_value(), ':', ',');
+    change.set_attribute("required_property");
+  } else if (is_limit && name.ends_with(".procct")) {
+    change.set_attribute(name.substr(0, name.find('.')) + ".ncpus");
+  } else if (is_limit && name.ends_with(".nodes")) {
+    change.set_attribute(name.substr(0, name.find('.')) + ".nodect");
+  }
+  return change;
+}
+
+struct Outcome {
+  Settings settings;
+  std::vector<std::string> warnings;
+  JobNumber next_job = 0;
+};
+
+void set_next_job(Outcome& outcome, const pb::Manage::Change& change, const Batch& batch) {
+  outcome.next_job = parse_unsigned(trim(change.value())).value_or(largest_job_number);
+  if (change.op() != pb::Manage::Change::ASSIGN || outcome.next_job > largest_job_number / 2)
+    fail(Fault::bad_value, "next_job_number: it must be a whole number up to {}",
+         largest_job_number / 2);
+  if (outcome.next_job < batch.counters().next_job)
+    outcome.warnings.push_back(fmt::format(
+        "next_job_number has no effect here: it is {}, and only rises", batch.counters().next_job));
+}
+
+Outcome outcome_of(const Batch& batch, const pb::Manage& command, const Caller& caller) {
   if (!is_operator(batch.settings(), caller))
     fail(Fault::unauthorized, "only a manager may change the configuration");
   if (needs_manager(command) && !is_manager(batch.settings(), caller))
     fail(Fault::unauthorized,
-         "only a manager may make or delete queues, change who has access, or set up licences, "
-         "hooks, accounting and users' images");
-  Settings settings = batch.settings();
+         "only a manager may make or delete queues and nodes, change who has access, or set up "
+         "routes, licences, hooks, mail, accounting, networks and users' images");
+  Outcome outcome{batch.settings()};
+  Settings& settings = outcome.settings;
   Attributes& target = target_of(batch, settings, command);
-  for (const pb::Manage::Change& change : command.changes()) {
+  for (const pb::Manage::Change& given : command.changes()) {
+    const pb::Manage::Change change = translated(given, command.kind());
     if (command.verb() == pb::Manage::UNSET) {
       target.unset(change.attribute());
+    } else if (command.kind() == pb::Manage::SERVER &&
+               lower_case(change.attribute()) == "next_job_number") {
+      set_next_job(outcome, change, batch);
     } else {
       target.change(change);
+      if (const std::string_view why = target.why_inert(change.attribute()); !why.empty())
+        outcome.warnings.push_back(
+            fmt::format("{} has no effect here: {}", lower_case(change.attribute()), why));
     }
   }
   const std::string default_queue(settings.server.text("default_queue"));
   if (!default_queue.empty()) settings.queue(default_queue);
-  if (command.verb() == pb::Manage::DELETE) {
+  if (command.verb() == pb::Manage::DELETE && command.kind() == pb::Manage::NODE) {
+    settings.nodes.erase(command.name());
+  } else if (command.verb() == pb::Manage::DELETE) {
     settings.queues.erase(command.name());
     if (command.name() == default_queue) settings.server.unset("default_queue");
   }
   check_command_setter(batch.settings(), settings, caller);
   check_consistent(batch, settings);
-  return settings;
+  return outcome;
 }
 
 }  // namespace
@@ -134,18 +177,25 @@ void check_consistent(const Batch& batch, const Settings& settings) {
   for (const auto& [name, queue] : settings.queues) check_licences_known(queue, licences);
   const auto owning = settings.owning_queues();
   for (const auto& [name, attributes] : settings.nodes) {
-    if (const auto node = batch.node_named(name)) check_node(settings, *node, owning);
+    if (const auto node = batch.node_named(name)) {
+      check_node(settings, *node, owning);
+    } else if (!attributes.text("queue").empty()) {
+      settings.queue(std::string(attributes.text("queue")));
+    }
   }
 }
 
-void manage(Batch& batch, const pb::Manage& command, const Caller& caller) {
-  batch.configure(settings_after(batch, command, caller));
+std::vector<std::string> manage(Batch& batch, const pb::Manage& command, const Caller& caller) {
+  Outcome outcome = outcome_of(batch, command, caller);
+  batch.configure(std::move(outcome.settings));
+  if (outcome.next_job != 0) batch.raise_next_number(outcome.next_job);
+  return outcome.warnings;
 }
 
 std::map<std::string, std::string> programs_set_by(const Batch& batch, const pb::Manage& command,
                                                    const Caller& caller) {
   if (command.verb() != pb::Manage::SET || command.kind() != pb::Manage::SERVER) return {};
-  const Settings after = settings_after(batch, command, caller);
+  const Settings after = outcome_of(batch, command, caller).settings;
   std::map<std::string, std::string> programs;
   for (const std::string_view name : command_attributes(after)) {
     const auto is_it = [name](auto& change) { return lower_case(change.attribute()) == name; };

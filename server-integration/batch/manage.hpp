@@ -4,8 +4,9 @@
 
 namespace sublet::server {
 
-// Carries out one of qmgr's commands other than `list`: all of its changes, or none.
-void manage(Batch& batch, const pb::Manage& command, const Caller& caller);
+// Carries out one of qmgr's commands other than `list`: all of its changes, or none. Returns
+// warnings.
+std::vector<std::string> manage(Batch& batch, const pb::Manage& command, const Caller& caller);
 
 // The programs that it would have the server run, by attribute. Throws if manage() would.
 std::map<std::string, std::string> programs_set_by(const Batch& batch, const pb::Manage& command,

@@ -10,6 +10,18 @@ namespace {
 
 using Type = AttributeDefinition::Type;
 
+// Why attributes that TORQUE's sites have set are without effect.
+constexpr const char* by_events = "the server and the scheduler act on events, and poll nothing";
+constexpr const char* by_login =
+    "Kerberos or MUNGE vouch for users; acl_hosts limits their machines";
+constexpr const char* by_lease = "host_timeout says how long a silent host is waited for";
+constexpr const char* fixed_log = "the log has one level, and is not rotated";
+constexpr const char* fixed_form = "ids, paths and letters have one form";
+constexpr const char* no_moab = "it is for TORQUE's own daemons, or for Moab";
+constexpr const char* by_scheduler = "the scheduler packs jobs, and hosts report their hardware";
+constexpr const char* at_submission =
+    "a job is routed when it is submitted, and moves on as soon as it can";
+
 constexpr auto server_attributes = std::to_array<AttributeDefinition>({
     {"server_state", Type::read_only},
     {"total_jobs", Type::read_only},
@@ -27,6 +39,9 @@ constexpr auto server_attributes = std::to_array<AttributeDefinition>({
     {"acl_principals", Type::users},
     {"acl_submitters", Type::users},
     {"acl_roots", Type::users},
+    {"acl_proxies", Type::users},
+    {"acl_host_enable", Type::flag},
+    {"acl_hosts", Type::machines},
     {"default_queue", Type::name},
     {"query_other_jobs", Type::flag, "True"},
     {"max_queuable", Type::count},
@@ -43,6 +58,12 @@ constexpr auto server_attributes = std::to_array<AttributeDefinition>({
     {"resources_available", Type::licences},
     {"resources_max", Type::resource_limits},
     {"resources_default", Type::resource_defaults},
+    {"max_job_array_size", Type::count},
+    {"max_slot_limit", Type::positive},
+    {"show_preempted_as_running", Type::flag},
+    {"mail_from", Type::text},
+    {"mail_domain", Type::name},
+    {"sendmail_path", Type::command},
     {"keep_completed", Type::count, "300"},
     {"kill_delay", Type::count, "2"},
     {"login_shell", Type::flag, "True"},
@@ -82,6 +103,59 @@ constexpr auto server_attributes = std::to_array<AttributeDefinition>({
     {"network_nat", Type::flag, "True"},
     {"network_ports", Type::ports, "21000-21999"},
     {"vxlan_port", Type::port, "4789"},
+    {"scheduler_iteration", Type::inert, "", by_events},
+    {"job_stat_rate", Type::inert, "", by_events},
+    {"poll_jobs", Type::inert, "", by_events},
+    {"job_start_timeout", Type::inert, "", by_events},
+    {"job_force_cancel_time", Type::inert, "", by_events},
+    {"timeout_for_job_delete", Type::inert, "", by_events},
+    {"timeout_for_job_requeue", Type::inert, "", by_events},
+    {"job_nanny", Type::inert, "", by_events},
+    {"submit_hosts", Type::inert, "", by_login},
+    {"allow_node_submit", Type::inert, "", by_login},
+    {"allow_proxy_user", Type::inert, "", by_login},
+    {"authorized_users", Type::inert, "", by_login},
+    {"node_submit_exceptions", Type::inert, "", by_login},
+    {"acl_logic_or", Type::inert, "", by_login},
+    {"acl_group_sloppy", Type::inert, "", by_login},
+    {"node_check_rate", Type::inert, "", by_lease},
+    {"node_ping_rate", Type::inert, "", by_lease},
+    {"tcp_timeout", Type::inert, "", by_lease},
+    {"tcp_incoming_timeout", Type::inert, "", by_lease},
+    {"mom_job_sync", Type::inert, "", by_lease},
+    {"down_on_error", Type::inert, "", by_lease},
+    {"log_events", Type::inert, "", fixed_log},
+    {"log_level", Type::inert, "", fixed_log},
+    {"log_file_max_size", Type::inert, "", fixed_log},
+    {"log_file_roll_depth", Type::inert, "", fixed_log},
+    {"log_keep_days", Type::inert, "", fixed_log},
+    {"record_job_info", Type::inert, "", fixed_log},
+    {"record_job_script", Type::inert, "", fixed_log},
+    {"job_log_keep_days", Type::inert, "", fixed_log},
+    {"display_job_server_suffix", Type::inert, "", fixed_form},
+    {"job_suffix_alias", Type::inert, "", fixed_form},
+    {"server_name", Type::inert, "", fixed_form},
+    {"mail_subject_fmt", Type::inert, "", fixed_form},
+    {"mail_body_fmt", Type::inert, "", fixed_form},
+    {"email_batch_seconds", Type::inert, "", fixed_form},
+    {"no_mail_force", Type::inert, "", fixed_form},
+    {"note_append_on_error", Type::inert, "", fixed_form},
+    {"moab_array_compatible", Type::inert, "", no_moab},
+    {"max_threads", Type::inert, "", no_moab},
+    {"min_threads", Type::inert, "", no_moab},
+    {"thread_idle_seconds", Type::inert, "", no_moab},
+    {"use_jobs_subdirs", Type::inert, "", no_moab},
+    {"clone_batch_size", Type::inert, "", no_moab},
+    {"clone_batch_delay", Type::inert, "", no_moab},
+    {"idle_slot_limit", Type::inert, "", no_moab},
+    {"legacy_vmem", Type::inert, "", no_moab},
+    {"cgroup_per_task", Type::inert, "", no_moab},
+    {"node_pack", Type::inert, "", by_scheduler},
+    {"auto_node_np", Type::inert, "", by_scheduler},
+    {"np_default", Type::inert, "", by_scheduler},
+    {"default_node", Type::inert, "", by_scheduler},
+    {"nppcu", Type::inert, "", by_scheduler},
+
 });
 
 constexpr auto queue_attributes = std::to_array<AttributeDefinition>({
@@ -99,6 +173,10 @@ constexpr auto queue_attributes = std::to_array<AttributeDefinition>({
     {"owned_hosts", Type::names},
     {"required_property", Type::names},
     {"admin_queue", Type::flag},
+    {"route_destinations", Type::names},
+    {"from_route_only", Type::flag},
+    {"disallowed_types", Type::job_types},
+    {"kill_delay", Type::count},
     {"max_queuable", Type::count},
     {"max_user_queuable", Type::count},
     {"max_running", Type::count},
@@ -111,7 +189,17 @@ constexpr auto queue_attributes = std::to_array<AttributeDefinition>({
     {"max_user_gpus", Type::count},
     {"max_group_gpus", Type::count},
     {"resources_max", Type::resource_limits},
+    {"resources_min", Type::resource_limits},
     {"resources_default", Type::resource_defaults},
+    {"keep_completed", Type::inert, "", "the server's holds for every queue"},
+    {"acl_group_sloppy", Type::inert, "", "any of a user's groups counts"},
+    {"route_held_jobs", Type::inert, "", at_submission},
+    {"route_waiting_events", Type::inert, "", at_submission},
+    {"route_retry_time", Type::inert, "", at_submission},
+    {"route_lifetime", Type::inert, "", at_submission},
+    {"is_transit", Type::inert, "", no_moab},
+    {"ghost_queue", Type::inert, "", no_moab},
+    {"max_report", Type::inert, "", no_moab},
     {"enabled", Type::flag, "False"},
     {"started", Type::flag, "False"},
 });
@@ -125,9 +213,22 @@ constexpr auto host_attributes = std::to_array<AttributeDefinition>({
 });
 
 constexpr auto node_attributes = std::to_array<AttributeDefinition>({
+    {"state", Type::node_state},
+    {"np", Type::positive},
+    {"gpus", Type::count},
+    {"properties", Type::names},
+    {"ntype", Type::choice, "", "cluster"},  // set for one that a manager has created
+    {"note", Type::text},
     {"queue", Type::name},
     {"no_multinode_jobs", Type::flag},
     {"admin_slot_enabled", Type::flag},
+    {"power_state", Type::inert, "", no_moab},
+    {"mom_service_port", Type::inert, "", no_moab},
+    {"mom_manager_port", Type::inert, "", no_moab},
+    {"num_node_boards", Type::inert, "", by_scheduler},
+    {"numa_board_str", Type::inert, "", by_scheduler},
+    {"mics", Type::inert, "", by_scheduler},
+
 });
 
 using Objects = std::map<std::string, Attributes>;
@@ -246,6 +347,12 @@ std::vector<std::string> Settings::licences() const {
   return names;
 }
 
-std::string Settings::job_id(JobNumber number) const { return fmt::format("{}.{}", number, name); }
+std::string Settings::job_id(JobNumber number) const {
+  return fmt::format("{}.{}", job_label(number), name);
+}
+
+std::string Settings::job_id(const pb::JobRecord& job) const {
+  return job.has_array() ? fmt::format("{}[].{}", job.number(), name) : job_id(job.number());
+}
 
 }  // namespace sublet::server

@@ -39,8 +39,9 @@ struct Settings {
 
   std::vector<std::string> licences() const;
 
-  // "12.head"
+  // "12.head", or "12[7].head". Only its record shows that a job is an array, "12[].head".
   std::string job_id(JobNumber number) const;
+  std::string job_id(const pb::JobRecord& job) const;
 
   std::string name;
   uid_t starter;

@@ -1,6 +1,7 @@
 #include "server-integration/batch/start_order.hpp"
 
 #include "common/model/error.hpp"
+#include "common/model/stage.hpp"
 #include "common/model/text.hpp"
 #include "server-integration/clusters/plans.hpp"
 
@@ -15,20 +16,20 @@ void add_job_variables(wire::Variables& variables, const Job& job, int index,
   std::uint64_t cpus_before = 0;
   for (int other = 0; other < job.parts().size(); ++other) {
     if (other == index) cpus_before = cpus;
-    cpus += job.parts()[other].demand().cpus();
+    cpus += job.slots_of(other);
   }
   const std::initializer_list<std::pair<std::string_view, std::string_view>> fixed{
       {"PBS_JOBID", order.program().job_id()},
       {"PBS_JOBNAME", job.record.name()},
       {"PBS_QUEUE", job.record.queue()},
-      {"PBS_ENVIRONMENT", "PBS_BATCH"},
+      {"PBS_ENVIRONMENT", job.record.is_interactive() ? "PBS_INTERACTIVE" : "PBS_BATCH"},
       {"ENVIRONMENT", "BATCH"},
       {"PBS_VERSION", "TORQUE-6.1.3"},
       {"PBS_TASKNUM", "1"}};
   for (const auto& [name, value] : fixed) wire::append(variables, name, value);
   const std::initializer_list<std::pair<std::string_view, std::uint64_t>> counts{
       {"PBS_NUM_NODES", job.parts().size()},
-      {"PBS_NUM_PPN", job.first_part().demand().cpus()},
+      {"PBS_NUM_PPN", job.slots_of(0)},
       {"PBS_NP", cpus},
       {"PBS_NODENUM", index},
       {"PBS_VNODENUM", cpus_before}};
@@ -37,6 +38,35 @@ void add_job_variables(wire::Variables& variables, const Job& job, int index,
                fmt::format("{:016X}{:016X}", job.record.request_id(), job.number()));
   if (order.walltime_s() > 0)
     wire::append(variables, "PBS_WALLTIME", std::to_string(order.walltime_s()));
+}
+
+void add_task_variables(wire::Variables& variables, const Job& job, const Settings& settings) {
+  if (!is_task(job.number())) return;
+  for (const char* name : {"PBS_ARRAYID", "PBS_ARRAY_INDEX"})
+    wire::append(variables, name, std::to_string(index_of_task(job.number())));
+  wire::append(variables, "PBS_ARRAY_ID",
+               fmt::format("{}[].{}", array_of(job.number()), settings.name));
+}
+
+// MetaCentrum's scripts size their programs by these.
+void add_amounts(wire::Variables& variables, const Job& job, int index) {
+  using Amount = std::uint64_t (*)(const pb::Demand&);
+  constexpr auto amounts = std::to_array<std::pair<std::string_view, Amount>>({
+      {"PROC", [](const pb::Demand& demand) -> std::uint64_t { return demand.cpus(); }},
+      {"MEM", [](const pb::Demand& demand) -> std::uint64_t { return demand.memory(); }},
+      {"VMEM",
+       [](const pb::Demand& demand) -> std::uint64_t { return demand.memory() + demand.swap(); }},
+      {"GPU", [](const pb::Demand& demand) -> std::uint64_t { return demand.gpus(); }},
+  });
+  for (const auto& [name, amount] : amounts) {
+    std::uint64_t total = 0;
+    for (const Part& part : job.parts()) total += amount(part.demand());
+    if (total == 0) continue;
+    wire::append(variables, fmt::format("TORQUE_RESC_{}", name),
+                 std::to_string(amount(job.parts()[index].demand())));
+    wire::append(variables, fmt::format("TORQUE_RESC_TOTAL_{}", name == "PROC" ? "PROCS" : name),
+                 std::to_string(total));
+  }
 }
 
 void set_files(pb::Program& program, const pb::JobOptions& options) {
@@ -49,10 +79,11 @@ void set_files(pb::Program& program, const pb::JobOptions& options) {
 
 std::string node_file_of(const Batch& batch, const Job& job) {
   std::string lines;
-  for (const Part& part : job.parts()) {
+  for (int index = 0; index < job.parts().size(); ++index) {
+    const Part& part = job.parts()[index];
     const auto node = job.record.has_cluster() ? std::nullopt : batch.node_named(part.node());
     const std::string line = (node ? node->description().address() : part.exec_host()) + "\n";
-    for (unsigned cpu = 0; cpu < part.demand().cpus(); ++cpu) lines += line;
+    for (unsigned slot = job.slots_of(index); slot > 0; --slot) lines += line;
   }
   return lines;
 }
@@ -62,6 +93,31 @@ bool runs_where_submitted(const Batch& batch, const Job& job) {
   return submit_host_of(job, batch.settings()) ==
              (host.is_remote() ? host.name() : batch.settings().name) ||
          job.record.submit_host() == host.name();
+}
+
+void add_stages(google::protobuf::RepeatedPtrField<pb::Program::Stage>& stages,
+                const std::string& text, const Batch& batch, const Job& job) {
+  const HostState& host = batch.hosts().at(job.first_part().host());
+  const std::array<std::string_view, 4> here{
+      "localhost", job.first_part().exec_host(), host.name(),
+      host.is_remote() ? host.name() : batch.settings().name};
+  for (const Stage& each : parse_stages("", text)) {
+    pb::Program::Stage& stage = *stages.Add();
+    stage.set_local(each.local);
+    stage.set_remote(each.remote);
+    const auto is_it = [&each](std::string_view name) {
+      return each.host == name || (std::isdigit(each.host[0]) == 0 && same_host(each.host, name));
+    };
+    if (std::ranges::none_of(here, is_it)) stage.set_host(each.host);
+  }
+}
+
+std::uint32_t kill_delay_of(const Job& job, const pb::JobOptions& options,
+                            const Settings& settings) {
+  if (options.has_kill_delay_s()) return options.kill_delay_s();
+  const Attributes& queue = settings.queue(job.record.queue());
+  return static_cast<std::uint32_t>(
+      (queue.text("kill_delay").empty() ? settings.server : queue).number("kill_delay"));
 }
 
 // A job's parts are in the order of its request's.
@@ -145,9 +201,7 @@ pb::Start start_order(const Batch& batch, const Job& job, int index, JobContents
   order.set_compute_mode(request.compute_mode);
   order.set_memory_resource(request.memory_resource);
   *order.mutable_facts() = facts_of(job, contents.details);
-  order.set_kill_delay_s(options.has_kill_delay_s()
-                             ? options.kill_delay_s()
-                             : static_cast<std::uint32_t>(settings.server.number("kill_delay")));
+  order.set_kill_delay_s(kill_delay_of(job, options, settings));
 
   pb::Program& program = *order.mutable_program();
   program.set_job_id(settings.job_id(job.number()));
@@ -159,6 +213,7 @@ pb::Start start_order(const Batch& batch, const Job& job, int index, JobContents
   program.set_nice(static_cast<std::int32_t>(limit("nice")));
   program.set_file_size_limit(limit("file"));
   program.set_process_cpu_seconds(limit("pcput"));
+  if (!options.group_list().empty()) program.set_group(contents.details.group());
   set_files(program, options);
   if (job.parts().size() > 1) {
     program.mutable_parallel()->set_index(index);
@@ -167,12 +222,21 @@ pb::Start start_order(const Batch& batch, const Job& job, int index, JobContents
   }
   if (index == 0) {
     program.set_node_file(node_file_of(batch, job));
-    program.set_delivers_output(order.has_image() || !runs_where_submitted(batch, job));
+    program.set_interaction(options.interaction());
+    program.set_delivers_output(!job.record.is_interactive() &&
+                                (order.has_image() || !runs_where_submitted(batch, job)));
+    add_stages(*program.mutable_stage_in(), options.stage_in(), batch, job);
+    add_stages(*program.mutable_stage_out(), options.stage_out(), batch, job);
   }
 
   add_submission_variables(contents.environment, job, settings);
   program.mutable_environment()->Swap(contents.environment.mutable_variables());
   add_job_variables(*program.mutable_environment(), job, index, order);
+  add_task_variables(*program.mutable_environment(), job, settings);
+  add_amounts(*program.mutable_environment(), job, index);
+  if (request.threads > 0)
+    wire::append(*program.mutable_environment(), "OMP_NUM_THREADS",
+                 std::to_string(request.threads));
   if (index > 0) make_follower(order);
   if (job.record.has_cluster()) add_cluster_to(order, batch, job, index);
   return order;

@@ -4,6 +4,7 @@
 
 #include "common/model/error.hpp"
 #include "common/model/sealed.hpp"
+#include "common/model/stage.hpp"
 #include "common/model/text.hpp"
 #include "scheduler-hooks/quotas.hpp"
 #include "scheduler-hooks/reasons.hpp"
@@ -13,8 +14,7 @@ namespace {
 
 constexpr std::size_t longest_job_name = 256;
 constexpr std::size_t longest_path = 4095;
-// Or a job could outstay any limit by ignoring SIGTERM.
-constexpr unsigned longest_kill_delay_s = 300;
+constexpr std::int64_t latest_start = 253'402'300'800;  // the end of the year 9999
 // What execve() takes for one string, and for all of them with the usual stack limit.
 constexpr Bytes largest_variable = 128 * kibibyte - 2;
 constexpr Bytes largest_environment = 1536 * kibibyte;
@@ -35,23 +35,23 @@ void check_caller(const Caller& caller, const Settings& settings) {
   }
 }
 
-const Attributes& choose_queue(pb::JobOptions& options, const Caller& caller,
-                               const Settings& settings) {
-  const auto destination = split(options.queue(), '@');
-  if (destination.size() > 1 && !destination[1].empty() &&
-      !same_host(destination[1], settings.name)) {
-    fail(Fault::unknown_queue, "this server is {}, not {}", settings.name,
-         printable(destination[1]));
+// `-u ann@head,bob` and `-W group_list` name one for each host.
+std::string chosen_from(std::string_view choices, std::string_view host) {
+  std::string chosen;
+  for (const std::string_view choice : split(choices, ',')) {
+    const auto parts = split(choice, '@');
+    if (parts.size() == 1 ? chosen.empty() : same_host(parts[1], host)) chosen = parts[0];
   }
-  const std::string name(destination[0].empty() ? settings.server.text("default_queue")
-                                                : destination[0]);
-  if (name.empty()) fail(Fault::no_default_queue, "name a queue with -q");
-  const Attributes& queue = settings.queue(name);
-  if (!queue.flag("enabled"))
-    fail(Fault::queue_disabled, "the queue {} takes no jobs at present", name);
-  check_queue_admits(settings, name, caller);
-  options.set_queue(name);
-  return queue;
+  return chosen;
+}
+
+Caller in_chosen_group(Caller caller, const pb::JobOptions& options, const Settings& settings) {
+  const std::string group = chosen_from(options.group_list(), settings.name);
+  if (group.empty()) return caller;
+  if (std::ranges::count(caller.groups, group) == 0)
+    fail(Fault::bad_group, "{} is not in the group {}", printable(caller.name), printable(group));
+  caller.group = group;
+  return caller;
 }
 
 void check_options(const pb::JobOptions& options) {
@@ -66,6 +66,16 @@ void check_options(const pb::JobOptions& options) {
   if (options.kill_delay_s() > longest_kill_delay_s) {
     fail(Fault::bad_value, "kill_delay: it must be at most {} seconds", longest_kill_delay_s);
   }
+  if (options.not_before() < 0 || options.not_before() > latest_start)
+    fail(Fault::bad_value, "Execution_Time: that is no date");
+  if (options.mail_points().size() > 16)
+    fail(Fault::bad_value, "Mail_Points: use each letter once");
+  if (!pb::Interaction_IsValid(options.interaction()))
+    fail(Fault::bad_request, "this server is too old for that request");
+  if (!options.proxy_for().empty())
+    fail(Fault::unauthorized, "nobody may submit for another user here");
+  parse_stages("stagein", options.stage_in());
+  parse_stages("stageout", options.stage_out());
   if (options.radix() == 1) fail(Fault::bad_value, "job_radix: it must be at least 2");
   if (options.umask() > 0777) fail(Fault::bad_value, "umask: it must be at most 0777");
   if (options.arguments().size() > largest_variable / 2 || has_null(options.arguments())) {
@@ -104,13 +114,10 @@ void check_path(std::string_view attribute, const std::string& path) {
 
 // `-S /bin/zsh@head,/bin/bash` names a shell for one host, and one for the rest.
 std::string choose_shell(const std::string& choices, std::string_view host) {
-  std::string shell;
   for (const std::string_view choice : split(choices, ',')) {
-    const auto parts = split(choice, '@');
-    if (!choices.empty()) check_path("Shell_Path_List", std::string(parts[0]));
-    if (parts.size() == 1 ? shell.empty() : same_host(parts[1], host)) shell = parts[0];
+    if (!choices.empty()) check_path("Shell_Path_List", std::string(split(choice, '@')[0]));
   }
-  return shell;
+  return chosen_from(choices, host);
 }
 
 // Leaves room for ".o" and a number within a file name's 255 bytes, without splitting a character.
@@ -138,18 +145,22 @@ std::string expand(std::string_view path, const std::map<std::string, std::strin
   return expanded;
 }
 
-void resolve_paths(pb::JobOptions& options, const Caller& caller, JobNumber number,
+void resolve_paths(pb::JobOptions& options, const Caller& caller, const pb::JobRecord& job,
                    const Settings& settings) {
+  const JobNumber number = array_of(job.number());
+  const std::string id =
+      fmt::format("{}{}.{}", number, options.array().empty() ? "" : "[]", settings.name);
   check_path("init_work_dir", options.submit_directory());
   if (!options.start_directory().empty()) check_path("PBS_O_INITDIR", options.start_directory());
   const std::string stem = as_file_name(options.name());
   const auto resolve = [&](std::string_view attribute, const std::string& wish, char stream) {
+    if (job.is_interactive()) return std::string("/dev/null");
+    if (caller.home.empty() && wish.starts_with("$HOME"))
+      fail(Fault::bad_value, "{}: write the path out, since the job is another user's", attribute);
     std::string path = options.submit_directory();
     if (!path.ends_with('/')) path += '/';
     if (!wish.empty()) {
-      path = expand(
-          wish,
-          {{"HOME", caller.home}, {"PBS_JOBID", settings.job_id(number)}, {"PBS_JOBNAME", stem}});
+      path = expand(wish, {{"HOME", caller.home}, {"PBS_JOBID", id}, {"PBS_JOBNAME", stem}});
     }
     if (path.ends_with('/')) path += fmt::format("{}.{}{}", stem, stream, number);
     check_path(attribute, path);
@@ -157,43 +168,6 @@ void resolve_paths(pb::JobOptions& options, const Caller& caller, JobNumber numb
   };
   options.set_output_path(resolve("Output_Path", options.output_path(), 'o'));
   options.set_error_path(resolve("Error_Path", options.error_path(), 'e'));
-}
-
-ResourceList wished_resources(const pb::JobOptions& options, const Settings& settings) {
-  const std::vector<std::string> licences = settings.licences();
-  ResourceList resources;
-  for (const pb::Variable& wish : options.resources()) {
-    auto [name, value] = canonical_resource(wish.name(), wish.value(), licences);
-    resources[name] = std::move(value);
-  }
-  spell_out_licences(resources, licences);
-  if (resources.contains("net") && cluster_named_in(options) != "create")
-    fail(Fault::bad_value,
-         "Resource_List.net: only a cluster has a network; add -l cluster=create");
-  return resources;
-}
-
-ResourceList resolve_resources(const pb::JobOptions& options, const Attributes& queue,
-                               const Settings& settings) {
-  ResourceList resources = wished_resources(options, settings);
-  // The server's defaults and maxima are for ordinary jobs.
-  const bool is_admin = queue.flag("admin_queue");
-  fill_defaults(resources, queue.resources("resources_default"));
-  if (!is_admin) fill_defaults(resources, settings.server.resources("resources_default"));
-  spell_out_licences(resources, settings.licences());
-  if (cluster_named_in(options) != "create") resources.erase("net");
-
-  ResourceList limits = queue.resources("resources_max");
-  if (!is_admin) limits.merge(settings.server.resources("resources_max"));
-  for (const auto& [name, limit] : limits) {
-    // Or a job could escape a limit on time by not mentioning it.
-    if (name == "walltime" || name == "cput") resources.try_emplace(name, limit);
-    if (requested_amount(resources, name).value_or(0) > amount_of({name, limit})) {
-      fail(Fault::exceeds_limits, "cannot satisfy queue max {} requirement: the queue {} allows {}",
-           name, options.queue(), limit);
-    }
-  }
-  return resources;
 }
 
 bool is_beneath(std::string_view path, std::string_view folder) {
@@ -235,11 +209,11 @@ std::vector<std::string> warnings_for(const pb::JobOptions& options,
   if (!inert.empty())
     warnings.push_back(
         fmt::format("stored with the job, but without effect: {}", join(inert, ", ")));
-  if (!options.mail_users().empty() ||
-      options.mail_points().find_first_of("abef") != std::string::npos) {
-    warnings.emplace_back("Sublet sends no mail; -m and -M are only stored with the job");
+  for (const std::string_view address : split(options.mail_users(), ',')) {
+    if (!options.mail_users().empty() && !is_mail_address(trim(address)))
+      warnings.push_back(
+          fmt::format("no mail will be sent to '{}', which is no address", printable(address)));
   }
-
   return warnings;
 }
 
@@ -292,7 +266,11 @@ pb::JobRecord record_for(const pb::JobOptions& options, const Caller& caller,
   record.set_name(options.name());
   record.set_queue(options.queue());
   record.set_priority(options.priority());
-  record.set_rerunnable(!options.not_rerunnable());
+  record.set_is_interactive(options.interaction() != pb::BATCH);
+  record.set_rerunnable(!options.not_rerunnable() && !record.is_interactive());
+  record.set_not_before(Time(Seconds(options.not_before())).count());
+  record.set_mail_points(options.mail_points());
+  record.set_proxy(caller.proxy);
   record.set_may_be_ended(options.may_be_ended());
   record.set_never_preempted(options.never_preempted());
   if (options.hold()) record.set_holds("u");
@@ -306,6 +284,7 @@ pb::JobRecord record_for(const pb::JobOptions& options, const Caller& caller,
     needs.mutable_excluded()->Assign(request.excluded.begin(), request.excluded.end());
     needs.set_nodes(request.nodes);
     needs.set_divisible(request.divisible);
+    needs.set_ranks(request.ranks);
   }
   for (const auto& [name, count] : licences) {
     pb::JobRecord::Licence& licence = *record.add_licences();
@@ -313,6 +292,58 @@ pb::JobRecord record_for(const pb::JobOptions& options, const Caller& caller,
     licence.set_count(count);
   }
   return record;
+}
+
+void make_array(pb::JobRecord& record, const pb::JobOptions& options, const Settings& settings) {
+  if (options.array().empty()) return;
+  const ArrayRequest request = parse_array_request(options.array());
+  const std::string_view most = settings.server.text("max_job_array_size");
+  if (request.indices.empty()) fail(Fault::bad_array, "name the indices, as in 1-10%3");
+  if (record.is_interactive()) fail(Fault::bad_array, "an array cannot be interactive");
+  if (request.indices.size() > parse_unsigned(most).value_or(UINT64_MAX))
+    fail(Fault::bad_array, "it has {} tasks, and the server has max_job_array_size = {}",
+         request.indices.size(), most);
+  pb::JobRecord::Array& array = *record.mutable_array();
+  array.set_request(request.indices.text());
+  array.set_pending(array.request());
+  array.set_size(request.indices.size());
+  array.set_limit(allowed_limit(request.limit, settings));
+}
+
+// As if the nodes that managers have created had joined, with any amount of memory.
+bool fits_absent_nodes(const scheduler::ClusterView& cluster, const scheduler::Shape& shape,
+                       const Settings& settings) {
+  std::map<std::string, const Attributes*> absent;
+  for (const auto& [name, node] : settings.nodes) {
+    if (!node.text("ntype").empty() && !cluster.hosts.contains(name)) absent[name] = &node;
+  }
+  for (auto host = cluster.hosts.begin(); host != cluster.hosts.end() && !absent.empty(); ++host) {
+    for (const scheduler::Node& node : host->second.nodes) absent.erase(node.name);
+  }
+  if (absent.empty()) return false;
+  scheduler::ClusterView whole = cluster;
+  for (const auto& [name, node] : absent) {
+    const auto cpus = static_cast<unsigned>(std::max<std::int64_t>(node->number("np"), 1));
+    whole.hosts[name] = {.name = name,
+                         .load = {Sharing::split, cpus, Bytes{1} << 50, {{}}},
+                         .nodes = {{.name = name,
+                                    .queue = std::string(node->text("queue")),
+                                    .properties = node->list("properties")}},
+                         .cards = static_cast<unsigned>(node->number("gpus"))};
+  }
+  return !scheduler::why_never_allowed(whole, shape) &&
+         !scheduler::why_never(whole, shape, scheduler::Demands::lasting);
+}
+
+void check_fits(Submission& submission, const scheduler::ClusterView& cluster,
+                const Settings& settings) {
+  const scheduler::Shape shape = shape_of(submission.record);
+  try {
+    check_feasible(cluster, shape);
+  } catch (const Error&) {
+    if (!fits_absent_nodes(cluster, shape, settings)) throw;
+    submission.warnings.emplace_back("the job needs nodes that have not joined yet");
+  }
 }
 
 void check_request(const pb::Submit& request) {
@@ -326,19 +357,21 @@ void check_request(const pb::Submit& request) {
 Submission submission_for(const pb::Submit& request, pb::JobOptions options,
                           const ResourceList& resources, const Caller& caller, JobNumber number,
                           const Settings& settings) {
-  resolve_paths(options, caller, number, settings);
+  const std::string user = chosen_from(options.user_list(), settings.name);
+  if (!user.empty() && user != caller.name)
+    fail(Fault::bad_user, "a job runs as whoever submits it, not as {}; root can use qsub -P",
+         printable(user));
   const bool is_admin = settings.queue(options.queue()).flag("admin_queue");
   Submission submission{
       record_for(options, caller, needs_of(resources, options, is_admin), licences_in(resources))};
   submission.record.set_number(number);
+  resolve_paths(options, caller, submission.record, settings);
   submission.record.set_request_id(request.request_id());
   submission.record.set_cpu_time_limit_s(requested_amount(resources, "cput").value_or(0));
   submission.record.set_walltime_s(requested_amount(resources, "walltime").value_or(0));
   submission.warnings = warnings_for(options, resources);
 
-  options.clear_resources();
-  for (const auto& [name, value] : resources)
-    wire::append(*options.mutable_resources(), name, value);
+  set_resources(options, resources);
   JobContents& contents = submission.contents;
   contents.details.set_shell(choose_shell(options.shell(), settings.name));
   contents.details.set_group(caller.group);
@@ -369,6 +402,41 @@ void check_feasible(const scheduler::ClusterView& cluster, const scheduler::Shap
     fail(Fault::exceeds_limits, "cannot locate feasible nodes: {}", *never);
 }
 
+std::uint32_t allowed_limit(std::optional<std::uint32_t> wish, const Settings& settings) {
+  const auto most = static_cast<std::uint32_t>(settings.server.number("max_slot_limit"));
+  if (most > 0 && wish > most) fail(Fault::bad_array, "the server has max_slot_limit = {}", most);
+  return wish.value_or(most);
+}
+
+bool is_mail_address(std::string_view text) {
+  const auto is_safe = [](unsigned char c) {
+    return std::isalnum(c) != 0 ||
+           std::string_view("._-+=@").find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  return !text.empty() && text.size() < 255 && text[0] != '-' && std::ranges::all_of(text, is_safe);
+}
+
+Submission reconsider(const pb::JobRecord& job, const pb::JobDetails& details, const Caller& caller,
+                      const Settings& settings, const scheduler::ClusterView& cluster,
+                      Reconsideration how) {
+  const pb::JobOptions& options = details.options();
+  check_options(options);
+  ResourceList resources = wished_resources(options, settings);
+  if (how.takes_defaults) add_defaults(resources, options.queue(), settings);
+  if (how.heeds_limits) check_limits(resources, options.queue(), settings);
+  if (job.has_cluster() && (resources.contains("image") || !licences_in(resources).empty()))
+    fail(Fault::bad_value,
+         "Resource_List: the image and licences are the whole cluster's, and not a job's");
+  const Caller owner{.uid = job.uid(),
+                     .name = job.user(),
+                     .group = details.group(),
+                     .home = caller.uid == job.uid() ? caller.home : ""};
+  Submission submission = submission_for({}, options, resources, owner, job.number(), settings);
+  submission.record.set_image(image_named_in(resources, owner, cluster));
+  if (how.must_fit) check_fits(submission, cluster, settings);
+  return submission;
+}
+
 std::string cluster_named_in(const pb::JobOptions& options) {
   std::string name;
   for (const pb::Variable& wish : options.resources()) {
@@ -380,19 +448,25 @@ std::string cluster_named_in(const pb::JobOptions& options) {
 
 Submission accept(const pb::Submit& request, const Caller& caller, JobNumber number,
                   const Settings& settings, const scheduler::ClusterView& cluster,
-                  Feasibility feasibility) {
+                  Feasibility feasibility, Arrival arrival) {
   check_caller(caller, settings);
   check_request(request);
   pb::JobOptions options = request.options();
-  const Attributes& queue = choose_queue(options, caller, settings);
-  const ResourceList resources = resolve_resources(options, queue, settings);
+  if (is_routing(enter_queue(options, caller, settings, arrival)))
+    fail(Fault::bad_value, "queue: {} routes only ordinary jobs; name one of its destinations",
+         options.queue());
+  ResourceList resources = wished_resources(options, settings);
+  add_defaults(resources, options.queue(), settings);
+  check_limits(resources, options.queue(), settings);
   Submission submission =
-      submission_for(request, std::move(options), resources, caller, number, settings);
+      submission_for(request, std::move(options), resources,
+                     in_chosen_group(caller, request.options(), settings), number, settings);
+  make_array(submission.record, request.options(), settings);
   submission.record.set_image(image_named_in(resources, caller, cluster));
   if (resources.contains("cluster")) return submission;
 
   const scheduler::Shape shape = shape_of(submission.record);
-  if (feasibility == Feasibility::required) check_feasible(cluster, shape);
+  if (feasibility == Feasibility::required) check_fits(submission, cluster, settings);
   const auto places = scheduler::suitable_places(cluster, scheduler::wishes_of(shape)[0],
                                                  scheduler::Demands::lasting);
   if (auto warning = warning_of_unshared(submission.contents.details.options(), places))
@@ -419,7 +493,9 @@ Submission accept_within(const pb::Submit& request, const Caller& caller, JobNum
   resources["cluster"] = lower_case(founder.name());
 
   Submission submission =
-      submission_for(request, std::move(options), resources, caller, number, settings);
+      submission_for(request, std::move(options), resources,
+                     in_chosen_group(caller, request.options(), settings), number, settings);
+  make_array(submission.record, request.options(), settings);
   pb::JobRecord::InCluster& place = *submission.record.mutable_cluster();
   place.set_founder(founder.number());
   place.set_is_sealed(founder.cluster().is_sealed());

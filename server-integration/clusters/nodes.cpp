@@ -50,8 +50,7 @@ void set_needs(pb::JobRecord& holder, const pb::ClusterRecord& cluster) {
   }
 }
 
-std::vector<NodePlace> places_of(const VirtualCluster& cluster,
-                                 const std::map<JobNumber, Job>& jobs) {
+std::vector<NodePlace> places_of(const VirtualCluster& cluster, const Jobs& jobs) {
   std::map<std::string_view, std::pair<const Job*, int>> parts;
   for (const JobNumber number : cluster.holders) {
     const Job& job = jobs.at(number);

@@ -30,8 +30,7 @@ struct NodePlace {
 };
 
 // In the order of the record.
-std::vector<NodePlace> places_of(const VirtualCluster& cluster,
-                                 const std::map<JobNumber, Job>& jobs);
+std::vector<NodePlace> places_of(const VirtualCluster& cluster, const Jobs& jobs);
 
 // Without the login node, and without those that are leaving.
 unsigned size_of(const pb::ClusterRecord& cluster);

@@ -6,7 +6,7 @@ sublet_library(sublet_accounting_log
   USES sublet_batch sublet_site_messages)
 
 sublet_library(sublet_site
-  SOURCES accounting.cpp event_hooks.cpp facts.cpp launcher.cpp log_writer.cpp notebook.cpp
+  SOURCES accounting.cpp event_hooks.cpp facts.cpp launcher.cpp log_writer.cpp mail.cpp notebook.cpp
           submit_hook.cpp turns.cpp verdict.cpp
   USES sublet_accounting_log sublet_os_dynamic nlohmann_json::nlohmann_json)
 target_link_libraries(sublet-server PRIVATE sublet_site)

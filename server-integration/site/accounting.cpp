@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "common/model/text.hpp"
+#include "server-integration/batch/contents.hpp"
 #include "server-integration/site/log_line.hpp"
 
 namespace sublet::server {
@@ -91,7 +92,7 @@ wire::Callback Accounting::record(const Effects& effects) {
     // A cluster's own record covers all that its members use.
     if (job.has_cluster() && !job.cluster().holds_nodes()) continue;
     if (is_about_a_run(event)) {
-      const JobContents contents = store_.contents(job.number(), false).value_or(JobContents());
+      const JobContents contents = contents_of(reader_of(store_), job).value_or(JobContents());
       add_lines(lines, event, batch_.settings(), contents.details.options(),
                 event.kind == JobEvent::Kind::started ? note_start(job) : started(job));
     } else {

@@ -1,6 +1,7 @@
 #include "server-integration/site/event_hooks.hpp"
 
 #include "common/os/log.hpp"
+#include "server-integration/batch/contents.hpp"
 #include "server-integration/batch/start_order.hpp"
 #include "server-integration/site/launcher.hpp"
 #include "server-integration/site/stint.hpp"
@@ -62,7 +63,7 @@ Facts facts_of(const JobEvent& event, const Settings& settings, Store& store) {
   facts.text("event", name_of(event.kind));
   facts.number("time", whole_seconds(event.time).count());
   facts.text("detail", event.detail);
-  facts.text("job_id", settings.job_id(job.number()));
+  facts.text("job_id", settings.job_id(record));
   facts.text("user", record.user());
   facts.number("uid", record.uid());
   facts.text("group", record.group());
@@ -72,7 +73,7 @@ Facts facts_of(const JobEvent& event, const Settings& settings, Store& store) {
   if (record.has_exit_status()) facts.number("exit_status", record.exit_status());
   if (job.is_placed() || record.has_exit_status() || event.kind == Kind::requeued)
     add_run(facts, job, event.time);
-  if (const auto contents = store.contents(job.number(), false)) {
+  if (const auto contents = contents_of(reader_of(store), record)) {
     const pb::JobOptions& options = contents->details.options();
     facts.text("account", options.account());
     facts.text("mail_points", options.mail_points());
@@ -114,7 +115,8 @@ void EventHooks::announce(std::vector<JobEvent> job_events, std::vector<SlotEven
   for (JobEvent& event : job_events) {
     if (command_of(job_hook_).empty()) break;
     const auto held = std::make_shared<JobEvent>(std::move(event));
-    enqueue(job_hook_, fmt::format("job {} {}", held->record.number(), name_of(held->kind)),
+    enqueue(job_hook_,
+            fmt::format("job {} {}", job_label(held->record.number()), name_of(held->kind)),
             [this, held] { return facts_of(*held, batch_.settings(), store_); });
   }
   for (SlotEvent& event : slot_events) {

@@ -213,6 +213,7 @@ void read_torques_keys(Stint& stint, const FieldReader& fields) {
 std::string day_of(Seconds time) { return local_time(time, "%Y%m%d"); }
 
 bool is_about_a_run(const JobEvent& event) {
+  if (event.record.has_array()) return false;
   return event.kind == Kind::started || event.kind == Kind::requeued ||
          (event.kind == Kind::ended && event.record.has_exit_status());
 }
@@ -225,7 +226,7 @@ void add_lines(pb::LogLines& lines, const JobEvent& event, const Settings& setti
     pb::LogLines::Line& line = *lines.add_lines();
     line.set_day(day_of(time));
     line.set_text(fmt::format("{};{};{};{}", local_time(time, "%m/%d/%Y %H:%M:%S"), type,
-                              settings.job_id(record.number()), fields));
+                              settings.job_id(record), fields));
   };
   if (event.kind == Kind::queued) add('Q', "queue=" + escape(record.queue()));
   if (event.kind == Kind::deleted) add('D', "requestor=" + escape(event.detail));

@@ -97,7 +97,7 @@ void SubmitHook::on_request(const Caller& caller, const pb::Request& request,
   if (is_owners && request.has_submit()) {
     return events_.proceed(caller, request, [&](const pb::Reply& reply) {
       if (!reply.has_job_id()) return respond(reply);
-      const JobNumber job = batch_.find_job(reply.job_id()).number();
+      const JobNumber job = batch_.find_number(reply.job_id());
       notebook_.put(unjudged, std::to_string(job), candidate.SerializeAsString());
       events_.on_event([] {},
                        [this, job, candidate, reply, respond] {
@@ -211,7 +211,9 @@ void SubmitHook::judge_alongside(JobNumber job, const pb::Candidate& candidate) 
       Facts facts = facts_of(candidate, batch_.settings());
       facts.flag("dry_run", false);
       facts.flag("owners_queue", true);
-      facts.text("job_id", batch_.settings().job_id(job));
+      facts.text("job_id", batch_.jobs().contains(job)
+                               ? batch_.settings().job_id(batch_.jobs().at(job).record)
+                               : batch_.settings().job_id(job));
       facts.script(contents->script);
       return trial(candidate, std::move(facts), owners_nice);
     } catch (const Error& error) {
@@ -231,7 +233,8 @@ void SubmitHook::conclude_alongside(JobNumber job, const Verdict& verdict) {
     notebook_.erase(unjudged, std::to_string(job));
     events_.on_event(
         [&] {
-          batch_.reject(job, fmt::format("Deleted by {}{}", the_hook, words_of_refusal(verdict)));
+          batch_.reject(job, "submit_hook",
+                        fmt::format("Deleted by {}{}", the_hook, words_of_refusal(verdict)));
         },
         {});
   } else {

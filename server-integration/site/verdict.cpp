@@ -166,6 +166,8 @@ Facts facts_of(const pb::Candidate& candidate, const Settings& settings) {
   facts.text("account", options.account());
   facts.number("priority", options.priority());
   facts.flag("hold", options.hold());
+  facts.text("array", options.array());
+  facts.flag("interactive", options.interaction() != pb::BATCH);
   facts.flag("rerunnable", !options.not_rerunnable());
   facts.flag("may_be_ended", options.may_be_ended());
   facts.flag("never_preempted", options.never_preempted());

@@ -7,10 +7,10 @@
 namespace sublet::server {
 namespace {
 
-constexpr std::uint64_t format_version = 2;
+constexpr std::uint64_t format_version = 3;
 
 // The blobs are the messages of records.proto. Scripts and environments are in `texts`, once
-// however many jobs share them.
+// however many jobs share them. An array's task has only a record.
 constexpr const char* schema = R"(
   BEGIN;
   CREATE TABLE cluster (epoch INTEGER NOT NULL, next_job INTEGER NOT NULL, record BLOB);
@@ -81,6 +81,8 @@ SqliteStore::SqliteStore(const os::Path& file) : writer_(file), reader_(file) {
   writer_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
   if (version == 0) writer_.execute(schema);
   if (version <= 1) writer_.execute(from_format_1);
+  // An older server would run an array as one job, and pass over dependencies.
+  if (version <= 2) writer_.execute("PRAGMA user_version = 3");
 }
 
 StoredCluster SqliteStore::load() {
@@ -133,6 +135,11 @@ void SqliteStore::apply(const Changes& changes) {
     if (host) writer_.run("INSERT INTO hosts VALUES (?, ?)", name, host->SerializeAsString());
   }
   for (const auto& [number, record] : changes.jobs) {
+    if (is_task(number)) {
+      writer_.run("INSERT OR REPLACE INTO jobs VALUES (?, ?, '', 0, 0)", number,
+                  record.SerializeAsString());
+      continue;
+    }
     const auto added = changes.new_jobs.find(number);
     if (added == changes.new_jobs.end()) {
       writer_.run("UPDATE jobs SET record = ? WHERE number = ?", record.SerializeAsString(),
@@ -175,6 +182,7 @@ void SqliteStore::erase_job(JobNumber job) {
        row.step();) {
     texts = {row.number(0), row.number(1)};
   }
+  if (is_task(job)) return;
   for (const std::uint64_t id : texts) {
     writer_.run("UPDATE text_users SET jobs = jobs - 1 WHERE id = ?", id);
     writer_.run(

@@ -7,30 +7,22 @@
 
 #include "common/model/text.hpp"
 #include "common/model/version.hpp"
+#include "server-integration/batch/manage_nodes.hpp"
 #include "server-integration/views/attribute_list.hpp"
+#include "server-integration/views/states.hpp"
 
 namespace sublet::server {
 namespace {
-
-// Of one queue, or with an empty name of all.
-std::map<char, std::uint64_t> count_states(const Batch& batch, std::string_view queue) {
-  std::map<char, std::uint64_t> counts;
-  for (const auto& [number, job] : batch.jobs()) {
-    if (batch.is_shown(job) && (queue.empty() || job.record.queue() == queue))
-      ++counts[job.state()];
-  }
-  return counts;
-}
 
 void add_counts(AttributeList& list, const Batch& batch, std::string_view queue) {
   auto counts = count_states(batch, queue);
   std::uint64_t total = 0;
   for (const auto& [state, count] : counts) total += count;
   list.add("total_jobs", std::to_string(total));
-  list.add(
-      "state_count",
-      fmt::format("Transit:0 Queued:{} Held:{} Waiting:0 Running:{} Exiting:{} Complete:{} ",
-                  counts['Q'], counts['H'], counts['R'] + counts['S'], counts['E'], counts['C']));
+  list.add("state_count",
+           fmt::format("Transit:0 Queued:{} Held:{} Waiting:{} Running:{} Exiting:{} Complete:{} ",
+                       counts['Q'], counts['H'], counts['W'], counts['R'] + counts['S'],
+                       counts['E'], counts['C']));
 }
 
 pb::Objects::Object& add_object(pb::Objects& objects, const std::string& name) {
@@ -98,6 +90,9 @@ std::string_view torque_state(const Batch& batch, NodeRef node) {
 
 std::string note_on(const Batch& batch, NodeRef node) {
   const auto closed = batch.cluster().hosts.at(node.host.name()).load.slots[node.slot].closed;
+  const std::string_view note =
+      batch.node_setting(node.host.name(), node.description().name(), "note");
+  if (!note.empty()) return std::string(note);
   if (closed == Obstacle::drained)
     return std::string(batch.settings().host(node.host.name()).text("note"));
   if (closed == Obstacle::unhealthy) return "its health check fails: " + node.host.gauges.illness();
@@ -140,8 +135,8 @@ std::string gpu_status(const Batch& batch, const HostState& host) {
 
 // With those of the image that it runs.
 std::vector<std::string> properties_of(const Batch& batch, NodeRef node) {
-  const auto& own = node.description().properties();
-  std::vector<std::string> properties(own.begin(), own.end());
+  const std::vector<std::string> own = batch.properties_of(node.host.name(), node.description());
+  std::vector<std::string> properties = own;
   for (const scheduler::ImageView& image : batch.cluster().images) {
     if (image.name != node.report().image().name()) continue;
     for (const std::string& word : image.properties) {
@@ -166,7 +161,9 @@ void add_node(pb::Objects& objects, const Batch& batch, NodeRef node) {
   auto& attributes = *add_object(objects, slot.name()).mutable_attributes();
   AttributeList list(attributes);
   list.add("state", torque_state(batch, node));
-  list.add("np", std::to_string(host.cpus()));
+  const scheduler::HostView& view = batch.cluster().hosts.at(host.name());
+  list.add("power_state", "Running");
+  list.add("np", std::to_string(view.load.cpus));
   list.add("properties", join(properties_of(batch, node), ","));
   list.add("ntype", "cluster");
   list.add("jobs", join(jobs, ","));
@@ -175,7 +172,7 @@ void add_node(pb::Objects& objects, const Batch& batch, NodeRef node) {
            fmt::format("opsys=linux,ncpus={},physmem={}kb", host.cpus(), host.memory() / kibibyte));
   list.add("note", note_on(batch, node));
   if (std::ranges::count(slot.properties(), "no_gpus") == 0) {
-    list.add_count("gpus", host.cards_size());
+    list.add_count("gpus", view.cards);
     list.add("gpu_status", gpu_status(batch, node.host));
   }
   if (host.scratch() > 0) {
@@ -183,8 +180,7 @@ void add_node(pb::Objects& objects, const Batch& batch, NodeRef node) {
     list.add("resources_available.scratch",
              fmt::format("{}kb", node.host.gauges.scratch() / kibibyte));
   }
-  if (batch.settings().node(slot.name()).text("queue").empty())
-    list.add("queue", batch.queue_of(host.name(), slot));
+  list.add("queue", batch.queue_of(host.name(), slot));
   list.add("host", host.name());
   list.add("slot_state", node.report().state());
   list.add("slot_priority", slot.priority());
@@ -197,7 +193,19 @@ void add_node(pb::Objects& objects, const Batch& batch, NodeRef node) {
       booking && std::cmp_equal(booking->slot, node.slot))
     list.add("reserved_for", batch.settings().job_id(booking->job));
   if (!slot.ip().empty()) list.add("address", slot.address());
-  batch.settings().node(slot.name()).show(attributes);
+  for (const char* flag : {"no_multinode_jobs", "admin_slot_enabled"})
+    list.add(flag, batch.node_setting(host.name(), slot.name(), flag));
+}
+
+void add_absent_node(pb::Objects& objects, const Settings& settings, const std::string& name) {
+  const Attributes& node = settings.node(name);
+  AttributeList list(*add_object(objects, name).mutable_attributes());
+  list.add("state", node.text("state").empty() ? "down" : "down,offline");
+  list.add("np", std::to_string(std::max<std::int64_t>(node.number("np"), 1)));
+  for (const char* attribute : {"properties", "ntype", "gpus", "queue"})
+    list.add(attribute, node.text(attribute));
+  list.add("note", node.text("note").empty() ? "no slot or host of this name has joined"
+                                             : node.text("note"));
 }
 
 void add_slot_status(pb::ClusterStatus::Slot& slot, const Batch& batch, NodeRef node,
@@ -209,7 +217,7 @@ void add_slot_status(pb::ClusterStatus::Slot& slot, const Batch& batch, NodeRef 
     pb::ClusterStatus::Job& shown = *slot.add_jobs();
     shown.set_id(settings.job_id(job.number()));
     if (sees_all || job.record.uid() == caller.uid) shown.set_user(job.record.user());
-    shown.set_state(std::string{job.state()});
+    shown.set_state(std::string{shown_state(batch, job)});
     shown.set_cpus(part.demand().cpus());
     shown.set_memory(part.demand().memory());
     if (!shown.user().empty() || !part.image().untrusted()) shown.set_image(part.image().name());
@@ -225,6 +233,9 @@ void add_nodes_named(pb::Objects& objects, const Batch& batch, const std::string
       if (name.empty() || name == host_name || name == host.description.slots(slot).address())
         add_node(objects, batch, {host, slot});
     }
+  }
+  for (const std::string& absent : absent_nodes(batch)) {
+    if (name.empty() || name == absent) add_absent_node(objects, batch.settings(), absent);
   }
   if (objects.objects().empty() && !name.empty()) batch.find_node(name);
 }
@@ -243,6 +254,19 @@ pb::Objects list_objects(const Batch& batch, pb::Manage::Kind kind, const std::s
   } else {
     add_nodes_named(objects, batch, name);
   }
+  return objects;
+}
+
+pb::Objects list_node_settings(const Batch& batch, const std::string& name) {
+  pb::Objects objects;
+  std::set<std::string> names;
+  const pb::Objects nodes = list_objects(batch, pb::Manage::NODE, name);
+  for (const auto& node : nodes.objects()) names.insert(node.name());
+  for (const auto& [known, attributes] : batch.settings().nodes) {
+    if (name.empty() || name == known) names.insert(known);
+  }
+  for (const std::string& each : names)
+    batch.settings().node(each).show(*add_object(objects, each).mutable_attributes());
   return objects;
 }
 

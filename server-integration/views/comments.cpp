@@ -4,11 +4,14 @@
 
 #include <algorithm>
 
+#include "common/model/text.hpp"
 #include "scheduler-hooks/reasons.hpp"
 #include "server-integration/clusters/view.hpp"
 
 namespace sublet::server {
 namespace {
+
+constexpr std::size_t dependencies_named = 5;
 
 bool is_placed(const Job* job) { return job != nullptr && job->is_placed(); }
 
@@ -28,6 +31,8 @@ std::string comment_on_placed(const Batch& batch, const Job& job) {
       return part.report().reason();
   }
   if (job.state() != 'S') return job.record.comment();
+  if (const std::string& by = job.record.attempt().suspended_by(); !by.empty())
+    return "Suspended by " + by;
   const auto part = std::ranges::find_if(job.parts(), is_displaced);
   if (part == job.parts().end() && job.record.has_cluster())
     return "Stopped with the rest of its cluster";
@@ -45,6 +50,29 @@ std::string comment_on_placed(const Batch& batch, const Job& job) {
 
 }  // namespace
 
+std::string comment_on_obstacle(const Batch& batch, const Job& job) {
+  const Job& whole = is_task(job.number()) ? batch.jobs().at(array_of(job.number())) : job;
+  if (whole.awaits_others()) {
+    std::vector<std::string> items = batch.describe_dependencies(whole);
+    const std::size_t others = items.size() - std::min(items.size(), dependencies_named);
+    items.resize(items.size() - others);
+    return fmt::format("Held for the dependency {}{}", join(items, ","),
+                       others == 0 ? "" : fmt::format(" and {} more", others));
+  }
+  if (job.state() == 'W')
+    return "It may start " + scheduler::in_words(Time(job.record.not_before()), batch.now());
+  if (const std::string& next = job.record.bound_for(); !next.empty()) {
+    if (!batch.settings().queue(job.record.queue()).flag("started"))
+      return "Its routing queue is stopped";
+    return fmt::format("It moves on when the queue {} {}", next,
+                       batch.settings().queue(next).flag("enabled") ? "has room" : "is enabled");
+  }
+  if (job.state() == 'Q' && batch.is_beyond_limit(job.number()) &&
+      (is_task(job.number()) || batch.tasks_of(job.number())->offered.empty()))
+    return fmt::format("Its array runs at most {} at a time", whole.record.array().limit());
+  return "";
+}
+
 std::string comment_on_waiting(const std::string& earlier, const std::string& reason,
                                std::optional<Time> expected_start, Time now) {
   return fmt::format(
@@ -59,6 +87,14 @@ std::string Comments::on(const Job& job) {
   if (job.is_complete() && !undelivered.empty())
     return fmt::format("{}{}Output not delivered: {}", recorded, recorded.empty() ? "" : ". ",
                        undelivered);
+  if (job.is_complete() || job.record.deleted()) return recorded;
+  if (std::string obstacle = comment_on_obstacle(batch_, job);
+      !obstacle.empty() && job.record.holds().empty())
+    return obstacle;
+  if (const ArrayState* tasks = batch_.tasks_of(job.number());
+      job.is_array() && !tasks->placed.empty())
+    return fmt::format("{} of its tasks run, and {} wait", tasks->placed.size(),
+                       tasks->pending.size() + tasks->waiting.size());
   if (job.state() == 'H' && recorded.empty())
     return fmt::format("Held until it is released with qrls -h {}", job.record.holds());
   if (job.state() != 'Q' || job.resting) return recorded;
@@ -78,7 +114,10 @@ std::string Comments::on(const Job& job) {
 }
 
 std::optional<Time> Comments::expected_start(const Job& job) const {
-  const auto start = batch_.forecast().starts.find(job.number());
+  const ArrayState* tasks = job.is_array() ? batch_.tasks_of(job.number()) : nullptr;
+  const bool by_task = tasks != nullptr && tasks->placed.empty() && !tasks->offered.empty();
+  const auto start =
+      batch_.forecast().starts.find(by_task ? tasks->offered.begin()->first : job.number());
   if (job.state() != 'Q' || start == batch_.forecast().starts.end() ||
       start->second <= batch_.now() || !batch_.settings().server.flag("scheduling"))
     return std::nullopt;
@@ -88,9 +127,18 @@ std::optional<Time> Comments::expected_start(const Job& job) const {
 const std::string& Comments::why_waiting(const Job& job) {
   const scheduler::Scheduler& scheduler = batch_.scheduler_for(job.record);
   const scheduler::Lane* lane = scheduler.lanes().find(job.record.priority(), *job.shape);
+  // An array, and a task that is far down in it, wait for the same as its next one.
+  JobNumber number = job.number();
+  if (lane != nullptr && !lane->jobs.contains(number)) {
+    const auto next = lane->jobs.lower_bound(array_of(number));
+    number = next == lane->jobs.end() ? 0 : next->first;
+  }
+  if (lane == nullptr || array_of(number) != array_of(job.number())) {
+    return reasons_[{nullptr, false}] = "other tasks of its array are held, or go first";
+  }
   const auto [reason, is_new] =
-      reasons_.try_emplace({lane, scheduler.reservations().find(job.number()) != nullptr});
-  if (is_new) reason->second = scheduler::why_waiting(scheduler, *lane, job.number());
+      reasons_.try_emplace({lane, scheduler.reservations().find(number) != nullptr});
+  if (is_new) reason->second = scheduler::why_waiting(scheduler, *lane, number);
   return reason->second;
 }
 

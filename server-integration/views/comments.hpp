@@ -21,6 +21,8 @@ class Comments {
   std::map<std::pair<const scheduler::Lane*, bool>, std::string> reasons_;
 };
 
+// What keeps a waiting job from the scheduler, other than a hold; empty if nothing does.
+std::string comment_on_obstacle(const Batch& batch, const Job& job);
 // The comment of a job that waits. `earlier` is what its record says.
 std::string comment_on_waiting(const std::string& earlier, const std::string& reason,
                                std::optional<Time> expected_start, Time now);

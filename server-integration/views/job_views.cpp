@@ -8,6 +8,7 @@
 #include "server-integration/batch/start_order.hpp"
 #include "server-integration/views/attribute_list.hpp"
 #include "server-integration/views/comments.hpp"
+#include "server-integration/views/states.hpp"
 
 namespace sublet::server {
 namespace {
@@ -16,7 +17,8 @@ constexpr std::size_t most_jobs_scanned = 2000;
 constexpr Bytes most_bytes_in_full_page = 256 * kibibyte;
 
 bool is_private_to(const Caller& caller, const Job& job, const Settings& settings) {
-  return !owns(settings, job.record, caller) && !is_manager(settings, caller);
+  return !owns(settings, job.record, caller) && !is_proxy_of(job.record, caller) &&
+         !is_manager(settings, caller);
 }
 
 // Whether the latest attempt is worth showing: one that was requeued is not.
@@ -50,20 +52,27 @@ void add_usage(AttributeList& list, const Job& job, Time now) {
   list.add("resources_used.vmem", fmt::format("{}kb", usage.peak_virtual() / kibibyte));
 }
 
-void add_places(AttributeList& list, const Job& job) {
+std::string exec_host_of(const Job& job) {
   std::vector<std::string> hosts;
+  for (const Part& part : job.parts()) {
+    const auto cpus = wire::cpus_of(part.report());
+    if (!part.is_retired())
+      hosts.push_back(
+          fmt::format("{}/{}", part.exec_host(), cpus.empty() ? "0" : format_cpu_list(cpus)));
+  }
+  return join(hosts, "+");
+}
+
+void add_places(AttributeList& list, const Job& job) {
   std::vector<std::string> slots;
   std::vector<std::string> gpus;
   for (const Part& part : job.parts()) {
     if (part.is_retired()) continue;
-    const auto cpus = wire::cpus_of(part.report());
-    hosts.push_back(
-        fmt::format("{}/{}", part.exec_host(), cpus.empty() ? "0" : format_cpu_list(cpus)));
     slots.push_back(part.node());
     for (const unsigned card : part.report().cards())
       gpus.push_back(fmt::format("{}-gpu/{}", part.exec_host(), card));
   }
-  list.add("exec_host", join(hosts, "+"));
+  list.add("exec_host", exec_host_of(job));
   list.add("exec_gpus", join(gpus, "+"));
   list.add("exec_slots", join(slots, "+"));
   const pb::ImageVersion& image = job.first_part().image();
@@ -72,16 +81,23 @@ void add_places(AttributeList& list, const Job& job) {
 }
 
 void add_request(AttributeList& list, const Job& job, const pb::JobOptions& options,
-                 const Settings& settings) {
+                 const Batch& batch) {
+  const Settings& settings = batch.settings();
   constexpr std::array joins{"n", "oe", "eo"};
   const pb::JobRecord& record = job.record;
   const std::string& submit_host = submit_host_of(job, settings);
   list.add("Account_Name", options.account());
   list.add("Checkpoint", "u");
   list.add_time("ctime", record.created_at());
+  std::vector<std::string> links = batch.describe_dependencies(job);
+  for (std::string& link : batch.describe_dependents(job)) links.push_back(std::move(link));
+  list.add("depend", join(links, ","));
   list.add("Error_Path", fmt::format("{}:{}", submit_host, options.error_path()));
   if (shows_run(job)) add_places(list, job);
-  list.add("Hold_Types", record.holds().empty() ? "n" : record.holds());
+  const std::string holds =
+      record.holds() + (job.awaits_others() && !record.holds().ends_with('s') ? "s" : "");
+  list.add("Hold_Types", holds.empty() ? "n" : holds);
+  if (record.is_interactive()) list.add_flag("interactive", true);
   list.add("Join_Path", pb::JobOptions::Join_IsValid(options.join()) ? joins[options.join()] : "n");
   list.add("Keep_Files", options.keep_files().empty() ? "n" : options.keep_files());
   list.add("Mail_Points", options.mail_points().empty() ? "a" : options.mail_points());
@@ -97,6 +113,20 @@ void add_request(AttributeList& list, const Job& job, const pb::JobOptions& opti
   for (const auto& [name, value] : resources) list.add("Resource_List." + name, value);
   if (shows_run(job)) list.add_count("session_id", job.first_part().report().session());
   list.add("Shell_Path_List", options.shell());
+  list.add("stagein", options.stage_in());
+  list.add("stageout", options.stage_out());
+  list.add("User_List", options.user_list());
+  list.add("group_list", options.group_list());
+}
+
+void add_array(AttributeList& list, const Job& job) {
+  if (is_task(job.number())) list.add("job_array_id", std::to_string(index_of_task(job.number())));
+  if (!job.is_array()) return;
+  const pb::JobRecord::Array& array = job.record.array();
+  list.add("job_array_request",
+           array.request() + (array.limit() == 0 ? "" : fmt::format("%{}", array.limit())));
+  list.add("array_tasks", fmt::format("Total:{} Started:{} Succeeded:{} Failed:{}", array.size(),
+                                      array.started(), array.succeeded(), array.failed()));
 }
 
 void add_history(AttributeList& list, const Batch& batch, const Job& job,
@@ -138,21 +168,22 @@ void add_attributes(AttributeList list, const Batch& batch, const Job& job, JobC
   list.add("Job_Name", record.name());
   list.add("Job_Owner", fmt::format("{}@{}", record.user(), submit_host_of(job, settings)));
   if (shows_run(job)) add_usage(list, job, batch.now());
-  list.add("job_state", std::string{job.state()});
+  list.add("job_state", std::string{shown_state(batch, job)});
   list.add("queue", record.queue());
   list.add("server", settings.name);
-  add_request(list, job, options, settings);
+  add_request(list, job, options, batch);
   add_private("Variable_List", variable_list(job, settings, std::move(contents.environment)));
   list.add("euser", record.user());
   list.add("egroup", contents.details.group());
-  list.add("queue_type", "E");
+  list.add("queue_type", record.bound_for().empty() ? "E" : "R");
   list.add("comment", comments.on(job));
   list.add("wait_flag", record.flag());
   if (const auto start = comments.expected_start(job))
     list.add_time("estimated.start_time", start->count());
-  if (job.state() != 'H') list.add_time("etime", job.eligible_at().count());
+  if (job.state() != 'H' && job.state() != 'W') list.add_time("etime", job.eligible_at().count());
   if (record.has_exit_status()) list.add("exit_status", std::to_string(record.exit_status()));
   add_private("submit_args", options.submit_args());
+  add_array(list, job);
   add_history(list, batch, job, options);
   if (options.has_umask()) list.add("umask", std::to_string(options.umask()));
   if (options.has_kill_delay_s()) list.add("kill_delay", std::to_string(options.kill_delay_s()));
@@ -161,62 +192,139 @@ void add_attributes(AttributeList list, const Batch& batch, const Job& job, JobC
   if (record.never_preempted()) list.add("on_preempt", "never");
   list.add("x", options.extension());
   list.add_count("job_radix", options.radix());
-  list.add_time("Execution_Time", record.booked_for());
+  list.add_time("Execution_Time", std::max(record.booked_for(), record.not_before()));
+  list.add("proxy_user", record.proxy());
   list.add("principal", record.principal());
   list.add("submit_host", submit_host_of(job, settings));
   list.add("init_work_dir", options.submit_directory());
   add_private("job_arguments", options.arguments());
 }
 
-// Returns roughly how many bytes a full listing has grown by.
-Bytes add_job(pb::JobPage& page, const Batch& batch, const Job& job, bool full,
-              const Caller& caller, const ContentsReader& read, Comments& comments) {
-  std::optional<JobContents> contents = full ? read(job.number()) : std::nullopt;
-  if (full && !contents) return 0;
-  pb::JobSummary& summary = *page.add_jobs();
-  summary.set_id(batch.settings().job_id(job.number()));
-  summary.set_name(job.record.name());
-  summary.set_user(job.record.user());
-  summary.set_queue(job.record.queue());
-  summary.set_state(std::string{job.state()});
-  const auto cpu_ms = job.usage().cpu_ms();
-  if (shows_run(job) && (cpu_ms > 0 || job.is_complete())) summary.set_cpu_time_s(cpu_ms / 1000);
-  if (!full) return 0;
-  add_attributes(AttributeList(*summary.mutable_attributes()), batch, job, std::move(*contents),
-                 is_private_to(caller, job, batch.settings()), comments);
-  return summary.ByteSizeLong();
+void add_wide(pb::JobSummary::Wide& wide, const Batch& batch, const Job& job, Comments& comments) {
+  const pb::JobRecord& record = job.record;
+  Bytes memory = 0;
+  for (const NodeRequest& part : job.shape->parts) {
+    wide.set_nodes(wide.nodes() + part.nodes);
+    memory += part.nodes * part.demand.memory;
+  }
+  wide.set_cpus(scheduler::amounts_of(*job.shape).cpus);
+  // Sharing it out among the nodes has lost a few bytes.
+  wide.set_memory((memory + mebibyte - 1) / mebibyte * mebibyte);
+  const bool counts_cpu_time = record.cpu_time_limit_s() > 0;
+  wide.set_time_limit_s(counts_cpu_time ? record.cpu_time_limit_s() : record.walltime_s());
+  wide.set_comment(comments.on(job));
+  if (!shows_run(job)) return;
+  wide.set_nodes(job.parts().size());
+  wide.set_session(job.first_part().report().session());
+  wide.set_exec_host(exec_host_of(job));
+  if (job.is_placed())
+    wide.set_time_used_s(counts_cpu_time ? job.usage().cpu_ms() / 1000
+                                         : walltime_of(job, batch.now()).count());
 }
+
+class PageWriter {
+ public:
+  PageWriter(const Batch& batch, const pb::ListJobs& request, const Caller& caller,
+             const ContentsReader& read)
+      : batch_(batch),
+        request_(request),
+        caller_(caller),
+        read_(read),
+        comments_(batch),
+        sees_all_(caller.inside == 0 && sees_all_jobs(batch.settings(), caller)) {}
+
+  // From `first` on and before `end`, which is 0 for none.
+  void add_all(JobNumber first, JobNumber end) {
+    std::size_t scanned = 0;
+    for (JobNumber number = next_from(first); number != 0 && (end == 0 || InLine()(number, end));
+         number = next_from(after(number))) {
+      if (++scanned > most_jobs_scanned || size_ > most_bytes_in_full_page)
+        return page_.set_cursor(number);
+      batch_.is_pending(number) ? consider(batch_.pending_task(number))
+                                : consider(batch_.jobs().at(number));
+    }
+  }
+
+  void add(const Job& job) {
+    std::optional<JobContents> contents =
+        request_.full() ? contents_of(read_, job.record) : std::nullopt;
+    if (request_.full() && !contents) return;
+    pb::JobSummary& summary = *page_.add_jobs();
+    summary.set_id(batch_.settings().job_id(job.record));
+    summary.set_name(job.record.name());
+    summary.set_user(job.record.user());
+    summary.set_queue(job.record.queue());
+    summary.set_state(std::string{shown_state(batch_, job)});
+    summary.set_was_deleted(job.record.deleted());
+    summary.set_is_en_route(!job.record.bound_for().empty());
+    const auto cpu_ms = job.usage().cpu_ms();
+    if (shows_run(job) && (cpu_ms > 0 || job.is_complete())) summary.set_cpu_time_s(cpu_ms / 1000);
+    if (request_.wide()) add_wide(*summary.mutable_wide(), batch_, job, comments_);
+    if (!request_.full()) return;
+    add_attributes(AttributeList(*summary.mutable_attributes()), batch_, job, std::move(*contents),
+                   is_private_to(caller_, job, batch_.settings()), comments_);
+    size_ += summary.ByteSizeLong();
+  }
+
+  pb::JobPage finish() { return std::move(page_); }
+
+ private:
+  JobNumber after(JobNumber number) const {
+    return request_.tasks() ? number + (JobNumber{1} << index_shift) : number + 1;
+  }
+
+  // The first job or task that is not before this number; 0 if there is none.
+  JobNumber next_from(JobNumber number) const {
+    const auto recorded = batch_.jobs().lower_bound(number);
+    const JobNumber next = recorded == batch_.jobs().end() ? 0 : recorded->first;
+    const ArrayState* tasks = is_task(number) ? batch_.tasks_of(number) : nullptr;
+    if (tasks == nullptr || !is_wanted(batch_.jobs().at(array_of(number)))) return next;
+    const auto index = tasks->pending.from(index_of_task(number));
+    const JobNumber pending = index ? task_of(array_of(number), *index) : 0;
+    return pending != 0 && (next == 0 || InLine()(pending, next)) ? pending : next;
+  }
+
+  bool is_wanted(const Job& job) const {
+    return batch_.is_shown(job) && (sees_all_ || sees(batch_.settings(), job.record, caller_)) &&
+           (request_.queue().empty() || request_.queue() == job.record.queue()) &&
+           (request_.users().empty() ||
+            std::ranges::count(request_.users(), job.record.user()) > 0);
+  }
+
+  void consider(const Job& job) {
+    if (is_wanted(job) && !(request_.tasks() && job.is_array())) add(job);
+  }
+
+  const Batch& batch_;
+  const pb::ListJobs& request_;
+  const Caller& caller_;
+  const ContentsReader& read_;
+  Comments comments_;
+  bool sees_all_;
+  pb::JobPage page_;
+  Bytes size_ = 0;
+};
 
 }  // namespace
 
 pb::JobPage list_jobs(const Batch& batch, const pb::ListJobs& request, const Caller& caller,
                       const ContentsReader& read) {
-  const Settings& settings = batch.settings();
-  const bool sees_all = caller.inside == 0 && sees_all_jobs(settings, caller);
-  pb::JobPage page;
-  Comments comments(batch);
-  if (!request.job().empty()) {
-    const Job& job = batch.find_job(request.job());
-    if (!sees(settings, job.record, caller)) fail(Fault::unauthorized, "it is another user's job");
-    add_job(page, batch, job, request.full(), caller, read, comments);
-    return page;
+  PageWriter page(batch, request, caller, read);
+  if (request.job().empty()) {
+    if (!request.queue().empty()) batch.settings().queue(request.queue());
+    page.add_all(request.tasks() ? request.cursor() : array_of(request.cursor()), 0);
+    return page.finish();
   }
-
-  if (!request.queue().empty()) settings.queue(request.queue());
-  Bytes size = 0;
-  auto next = batch.jobs().lower_bound(request.cursor());
-  for (std::size_t scanned = 0; next != batch.jobs().end(); ++next, ++scanned) {
-    const Job& job = next->second;
-    if (scanned == most_jobs_scanned || size > most_bytes_in_full_page) {
-      page.set_cursor(job.number());
-      break;
-    }
-    if (!batch.is_shown(job) || (!sees_all && !sees(settings, job.record, caller))) continue;
-    if (request.queue().empty() || request.queue() == job.record.queue()) {
-      size += add_job(page, batch, job, request.full(), caller, read, comments);
-    }
+  const Job job = batch.find_job(request.job());
+  if (!sees(batch.settings(), job.record, caller))
+    fail(Fault::unauthorized, "it is another user's job");
+  if (job.is_array() && request.tasks()) {
+    page.add_all(array_of(request.cursor()) == job.number() ? request.cursor() : job.number(),
+                 job.number() + 1);
+  } else {
+    page.add(job);
   }
-  return page;
+  return page.finish();
 }
 
 }  // namespace sublet::server

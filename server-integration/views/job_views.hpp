@@ -4,9 +4,6 @@
 
 namespace sublet::server {
 
-// A job's contents without its script; nothing while its submission is not yet committed.
-using ContentsReader = std::function<std::optional<JobContents>(JobNumber)>;
-
 // One page of qstat's answer. A page is bounded, so that no listing holds up the server for long.
 pb::JobPage list_jobs(const Batch& batch, const pb::ListJobs& request, const Caller& caller,
                       const ContentsReader& read);

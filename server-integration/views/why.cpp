@@ -5,6 +5,7 @@
 #include "scheduler-hooks/explanation.hpp"
 #include "scheduler-hooks/reasons.hpp"
 #include "server-integration/views/comments.hpp"
+#include "server-integration/views/states.hpp"
 
 namespace sublet::server {
 namespace {
@@ -56,15 +57,21 @@ Inquiry::Inquiry(Batch& batch, const pb::Request& request, const Caller& caller)
   if (request.has_dry_run()) {
     const Submission submission = batch.rehearse(request.dry_run(), caller, Feasibility::ignored);
     reply_.mutable_warnings()->Assign(submission.warnings.begin(), submission.warnings.end());
-    look_ahead_for(batch, submission.record, batch.now());
+    pb::JobRecord record = submission.record;
+    if (!record.bound_for().empty()) record.set_queue(record.bound_for());
+    if (!submission.links.own.empty() || submission.links.awaited > 0 ||
+        Time(record.not_before()) > batch.now())
+      reply_.add_warnings("what follows leaves its dependencies and its start time aside");
+    look_ahead_for(batch, record, batch.now());
     return;
   }
-  const Job& job = batch.find_job(request.why());
+  const Job job = batch.find_job(request.why());
   if (!sees(batch.settings(), job.record, caller))
     fail(Fault::unauthorized, "it is another user's job");
-  shown.set_job_id(batch.settings().job_id(job.number()));
-  shown.set_state(std::string{job.state()});
-  if (job.is_waiting()) {
+  shown.set_job_id(batch.settings().job_id(job.record));
+  shown.set_state(std::string{shown_state(batch, job)});
+  if (job.is_waiting() && shown_state(batch, job) != 'R' &&
+      comment_on_obstacle(batch, job).empty()) {
     look_ahead_for(batch, job.record, job.eligible_at());
     return;
   }
@@ -106,7 +113,7 @@ pb::Reply Inquiry::answer(const scheduler::GivesUp& gives_up) {
   for (const auto& [rank, user] : found.ahead) {
     if (!only_user_.empty() && user != only_user_) continue;
     pb::Explanation::Rival& rival = *shown.add_ahead();
-    rival.set_id(fmt::format("{}.{}", rank.job, server_));
+    rival.set_id(fmt::format("{}.{}", job_label(rank.job), server_));
     rival.set_user(user);
     rival.set_reserved(rank.has_reservation);
   }

@@ -80,8 +80,9 @@ TEST_F(Qsub, ABadResourceKeepsTorquesWordsAndNamesItsPlace) {
 }
 
 TEST_F(Qsub, RefusesWhatItCannotHonour) {
-  EXPECT_EQ(refusal("#PBS -t 1-3\n"), "2 Sublet does not support job arrays (-t) [job.pbs:1]");
-  EXPECT_TRUE(refusal("", {"-Wdepend=afterok:1"}).starts_with("208 "));
+  EXPECT_EQ(refusal("#PBS -X\n"), "2 Sublet does not support X11 forwarding (-X) [job.pbs:1]");
+  EXPECT_TRUE(refusal("", {"-t", "5-1"}).starts_with("235 "));
+  EXPECT_TRUE(refusal("", {"-Wdepend=afterok:x"}).starts_with("208 "));
   EXPECT_TRUE(refusal("", {"-N", "a b"}).starts_with("2 illegal -N value"));
   EXPECT_TRUE(refusal("", {"-l", "mem=1gb,"}).starts_with("2 illegal -l value"));
   EXPECT_TRUE(refusal("#PBS -N 'a\n").starts_with("1 unmatched '"));

@@ -68,7 +68,8 @@ std::string ClusterTest::shell(const std::string& command) const {
 
 void ClusterTest::up(const std::string& flags) {
   starter_ = user_;
-  shell(fmt::format("sublet up {} && qmgr -c 'set server login_shell = False'", flags));
+  shell(fmt::format("sublet up {} && qmgr -c 'set server login_shell = False, mail_domain = never'",
+                    flags));
 }
 
 void ClusterTest::up_with(const std::string& config) {

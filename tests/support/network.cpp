@@ -174,8 +174,11 @@ void NetworkTest::await_log(std::string_view machine, const std::string& daemon,
 
 void NetworkTest::init_server(const std::string& flags) {
   server_ = present_;
-  shell_on(server_,
-           fmt::format("sublet server init {} && qmgr -c 'set server login_shell = False'", flags));
+  shell_on(
+      server_,
+      fmt::format(
+          "sublet server init {} && qmgr -c 'set server login_shell = False, mail_domain = never'",
+          flags));
 }
 
 std::string NetworkTest::token(const std::string& arguments) {

@@ -1,7 +1,6 @@
 // `sublet cluster console`. Its bytes go through the server, so it works wherever qstat does.
 #include <poll.h>
 #include <sys/socket.h>
-#include <termios.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -13,6 +12,7 @@
 #include "common/model/text.hpp"
 #include "common/os/machine.hpp"
 #include "common/os/socket.hpp"
+#include "common/os/terminal.hpp"
 
 namespace sublet::cli {
 namespace {
@@ -93,29 +93,11 @@ class Console {
   std::uint64_t session_ = os::random_number();
 };
 
-class RawTerminal {
- public:
-  RawTerminal() : is_one_(::tcgetattr(STDIN_FILENO, &before_) == 0) {
-    termios raw = before_;
-    ::cfmakeraw(&raw);
-    raw.c_oflag = before_.c_oflag;
-    if (is_one_) ::tcsetattr(STDIN_FILENO, TCSANOW, &raw);
-  }
-  RawTerminal(RawTerminal&&) = delete;
-  ~RawTerminal() {
-    if (is_one_) ::tcsetattr(STDIN_FILENO, TCSANOW, &before_);
-  }
-
- private:
-  termios before_{};
-  bool is_one_;
-};
-
 void use_serial(const os::ClusterDir& dir, const std::string& cluster, const std::string& node) {
   Console console(dir, cluster, node, Step::OPEN_SERIAL);
   const bool is_terminal = ::isatty(STDIN_FILENO) != 0;
   if (is_terminal) warn("connected; Ctrl-] leaves");
-  const RawTerminal raw;
+  const os::RawTerminal raw(STDIN_FILENO, os::RawTerminal::Output::as_before);
   console.connect(STDIN_FILENO, STDOUT_FILENO, is_terminal, !is_terminal);
 }
 

@@ -13,7 +13,7 @@ using Change = pb::Manage::Change;
 
 // In the order of the enumeration. No two start alike, so any abbreviation is unambiguous.
 constexpr auto verbs = std::to_array<std::string_view>(
-    {"create", "delete", "set", "unset", "list", "print", "help", "quit"});
+    {"create", "delete", "set", "unset", "list", "print", "help", "quit", "active"});
 
 bool abbreviates(std::string_view word, std::string_view keyword) {
   return !word.empty() && keyword.starts_with(lower_case(word));
@@ -87,9 +87,6 @@ class Cursor {
 Verb parse_verb(const std::string& word) {
   if (word == "?") return Verb::help;
   if (abbreviates(word, "exit")) return Verb::quit;
-  if (abbreviates(word, "active")) {
-    fail(Fault::usage, "Sublet does not support 'active'; name the objects in each command");
-  }
   for (std::size_t i = 0; i < verbs.size(); ++i) {
     if (abbreviates(word, verbs[i])) return static_cast<Verb>(i);
   }
@@ -114,8 +111,17 @@ void skip_server_name(Cursor& cursor, std::string_view this_host) {
   if (named) cursor = ahead;
 }
 
+// In `unset queue a,b` there is only one list, so it is of attributes.
+bool lacks_names(Cursor cursor, Verb verb) {
+  if (verb != Verb::unset) return cursor.done() || cursor.at_change();
+  do {
+    cursor.word();
+  } while (cursor.take(","));
+  return cursor.done();
+}
+
+// "@server" alone stands for all.
 std::vector<std::string> parse_names(Cursor& cursor, bool may_be_all, std::string_view this_host) {
-  if (may_be_all && cursor.done()) return {""};
   std::vector<std::string> names;
   do {
     const Cursor before = cursor;
@@ -145,7 +151,8 @@ std::vector<Change> parse_changes(Cursor& cursor, bool with_values) {
 
 }  // namespace
 
-Instruction parse_instruction(std::string_view statement, std::string_view this_host) {
+Instruction parse_instruction(std::string_view statement, std::string_view this_host,
+                              const Active& active) {
   Cursor cursor(statement);
   const Verb verb = parse_verb(cursor.required_word("a command"));
   if (verb == Verb::help || verb == Verb::quit) return {verb};
@@ -153,14 +160,32 @@ Instruction parse_instruction(std::string_view statement, std::string_view this_
   Instruction instruction{verb, parse_kind(cursor), {""}};
   if (instruction.kind == pb::Manage::SERVER) {
     skip_server_name(cursor, this_host);
-  } else {
-    instruction.names = parse_names(cursor, verb == Verb::list || verb == Verb::print, this_host);
+  } else if (verb == Verb::active && cursor.done()) {
+    instruction.names.clear();
+  } else if (active.contains(instruction.kind) && verb != Verb::create &&
+             lacks_names(cursor, verb)) {
+    instruction.names = active.at(instruction.kind);
+  } else if (!cursor.done() || (verb != Verb::list && verb != Verb::print)) {
+    instruction.names =
+        parse_names(cursor, verb != Verb::create && verb != Verb::remove, this_host);
   }
-  if (verb == Verb::set || verb == Verb::unset || (verb != Verb::remove && !cursor.done())) {
+  if (verb == Verb::set || verb == Verb::unset ||
+      (verb != Verb::remove && verb != Verb::active && !cursor.done())) {
     instruction.changes = parse_changes(cursor, verb == Verb::set || verb == Verb::create);
   }
   if (!cursor.done()) cursor.expected("a comma or the end (a value with blanks needs quotes)");
   return instruction;
+}
+
+pb::Request request_for(pb::Manage::Verb verb, pb::Manage::Kind kind, const std::string& name,
+                        const std::vector<pb::Manage::Change>& changes) {
+  pb::Request request;
+  pb::Manage& manage = *request.mutable_manage();
+  manage.set_verb(verb);
+  manage.set_kind(kind);
+  manage.set_name(name);
+  manage.mutable_changes()->Assign(changes.begin(), changes.end());
+  return request;
 }
 
 std::string quoted_value(std::string_view value) {

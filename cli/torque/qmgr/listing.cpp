@@ -27,14 +27,13 @@ std::string as_statements(pb::Manage::Kind kind, const pb::Objects& objects) {
   if (kind == pb::Manage::QUEUE) text = "#\n# Create queues and set their attributes.\n#\n";
   for (const auto& object : objects.objects()) {
     std::string subject = "server";
-    if (kind == pb::Manage::QUEUE) {
-      subject = "queue " + object.name();
-      text += fmt::format("#\n# Create and define {0}\n#\ncreate {0}\n", subject);
-    } else {
-      // Nodes come from their hosts' configuration, so there is nothing to create.
-      if (kind == pb::Manage::NODE) subject = "node " + object.name();
-      text += fmt::format("#\n# Set {} attributes.\n#\n", subject);
-    }
+    if (kind != pb::Manage::SERVER)
+      subject = (kind == pb::Manage::QUEUE ? "queue " : "node ") + object.name();
+    // A node that comes from its host's configuration needs no creating.
+    const bool is_created =
+        kind == pb::Manage::QUEUE || !value_in(object.attributes(), "ntype").empty();
+    text += is_created ? fmt::format("#\n# Create and define {0}\n#\ncreate {0}\n", subject)
+                       : fmt::format("#\n# Set {} attributes.\n#\n", subject);
     for (const pb::Attribute& attribute : object.attributes()) {
       if (attribute.read_only()) continue;
       text += fmt::format("set {} {} = {}\n", subject, attribute.name(),

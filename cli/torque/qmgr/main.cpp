@@ -26,12 +26,14 @@ commands from standard input.
 
 Commands, whose keywords can be shortened ("p s"):
   list server | queue [NAME] | node [NAME]
-  print server                        all settings, as commands for qmgr
-  create queue NAME [ATTRIBUTE = VALUE, ...]
-  delete queue NAME
+  print server | queue [NAME] | node [NAME]   the settings, as commands for qmgr
+  create queue NAME | node NAME   [ATTRIBUTE = VALUE, ...]
+  delete queue NAME | node NAME
+  active queue NAME | node NAME   for the commands that name none
   set server | queue NAME | node NAME   ATTRIBUTE = VALUE, ...   (also += and -=)
   unset server | queue NAME | node NAME   ATTRIBUTE, ...
   help, quit
+NAME may be a list with commas, or @default for all.
 )";
 
 // "resources_max" also stands for "resources_max.walltime".
@@ -60,7 +62,7 @@ class Interpreter {
       if (options_.has('e')) print(printable(statement.text) + '\n');
       place_ = options_.has('c') ? "" : fmt::format(" [line {}]", statement.line);
       try {
-        execute(parse_instruction(statement.text, host_));
+        execute(parse_instruction(statement.text, host_, active_));
       } catch (const Error& error) {
         if (error.fault() != Fault::usage) throw;
         report(fmt::format("qmgr: {}", error.what()));
@@ -72,6 +74,7 @@ class Interpreter {
   void execute(const Instruction& instruction) {
     if (instruction.verb == Verb::quit) stopped_ = true;
     if (instruction.verb == Verb::help) print(help);
+    if (instruction.verb == Verb::active) return activate(instruction);
     for (const std::string& name : instruction.names) {
       if (stopped_ || options_.has('n')) return;
       try {
@@ -83,15 +86,31 @@ class Interpreter {
     }
   }
 
+  void activate(const Instruction& instruction) {
+    if (instruction.kind == pb::Manage::SERVER) return;
+    if (!instruction.names.empty()) {
+      active_[instruction.kind] = instruction.names;
+    } else if (active_.contains(instruction.kind)) {
+      print(fmt::format("Active: {}\n", printable(join(active_.at(instruction.kind), ","))));
+    }
+  }
+
   void act_on(const std::string& name, const Instruction& instruction) {
     const auto& [verb, kind, names, changes] = instruction;
+    if (name.empty() && kind != pb::Manage::SERVER && (verb == Verb::set || verb == Verb::unset)) {
+      const pb::Objects all = call(pb::Manage::LIST, kind, "");
+      for (const auto& object : all.objects()) act_on(object.name(), instruction);
+      return;
+    }
     if (verb == Verb::create) call(pb::Manage::CREATE, kind, name, changes);
     if (verb == Verb::remove) call(pb::Manage::DELETE, kind, name);
     if (verb == Verb::set) call(pb::Manage::SET, kind, name, changes);
     if (verb == Verb::unset) call(pb::Manage::UNSET, kind, name, changes);
     if (verb != Verb::list && verb != Verb::print) return;
 
-    pb::Objects objects = call(pb::Manage::LIST, kind, name);
+    pb::Request request = request_for(pb::Manage::LIST, kind, name);
+    request.mutable_manage()->set_settings_only(verb == Verb::print && kind == pb::Manage::NODE);
+    pb::Objects objects = client_.call(request).objects();
     // The server's settings name queues, and those name licences.
     if (verb == Verb::print && kind == pb::Manage::SERVER && changes.empty()) {
       print(take_licence_statements(objects));
@@ -103,13 +122,7 @@ class Interpreter {
 
   pb::Objects call(pb::Manage::Verb verb, pb::Manage::Kind kind, const std::string& name,
                    const std::vector<pb::Manage::Change>& changes = {}) {
-    pb::Request request;
-    pb::Manage& manage = *request.mutable_manage();
-    manage.set_verb(verb);
-    manage.set_kind(kind);
-    manage.set_name(name);
-    for (const auto& change : changes) *manage.add_changes() = change;
-    const pb::Reply reply = client_.call(request);
+    const pb::Reply reply = client_.call(request_for(verb, kind, name, changes));
     for (const std::string& warning : reply.warnings()) complain(warning + place_);
     return reply.objects();
   }
@@ -124,6 +137,7 @@ class Interpreter {
   const std::string host_ = os::host_name();
   wire::Client client_;
   StatementReader reader_;
+  Active active_;
   std::string place_;
   bool stopped_ = false;
   int status_ = 0;

@@ -4,6 +4,7 @@
 
 #include "cli/torque/attribute.hpp"
 #include "common/model/duration.hpp"
+#include "common/model/size.hpp"
 #include "common/model/text.hpp"
 
 namespace sublet::torque {
@@ -14,6 +15,23 @@ std::string short_name(const std::string& name) {
   std::size_t start = name.size() - 13;
   while ((name[start] & 0xc0) == 0x80) ++start;  // not in the middle of a UTF-8 character
   return "..." + name.substr(start);
+}
+
+constexpr std::string_view missing = " -- ";
+
+std::string wrapped_at_plus(std::string_view nodes) {
+  constexpr std::size_t room = 74;
+  std::string text;
+  std::size_t column = 0;
+  for (const std::string_view node : split(nodes, '+')) {
+    if (column > 0 && column + node.size() >= room) {
+      text += "\n   ";
+      column = 0;
+    }
+    text += fmt::format("{}{}", text.empty() ? "" : "+", node);
+    column += node.size() + 1;
+  }
+  return text;
 }
 
 // TORQUE's count of columns is not quite the true one: it leaves commas out.
@@ -48,9 +66,42 @@ std::string job_row(const pb::JobSummary& job) {
                      job.state(), job.queue());
 }
 
-std::string job_in_full(const pb::JobSummary& job, bool wrap) {
-  std::string text = fmt::format("Job Id: {}\n", job.id());
-  for (const pb::Attribute& attribute : job.attributes()) {
+std::string wide_table_header(std::string_view server) {
+  return fmt::format(
+      "\n{}: \n{:82}Req'd       Req'd       Elap\n"
+      "Job ID                  Username    Queue    Jobname          SessID  NDS   TSK   Memory    "
+      "  Time    S   Time\n"
+      "----------------------- ----------- -------- ---------------- ------ ----- ------ --------- "
+      "--------- - ---------\n",
+      server, "");
+}
+
+std::string wide_row(const pb::JobSummary& job, Extras extras) {
+  const pb::JobSummary::Wide& wide = job.wide();
+  const auto or_missing = [](bool is_there, const std::string& value) {
+    return is_there ? value : std::string(missing);
+  };
+  std::string text = fmt::format(
+      "{:<23.22} {:<11.11} {:<8.8} {:<16.16} {:>6} {:>5} {:>6} {:>9.9} {:>9.9} {} {:>9.9}",
+      job.id(), printable(job.user()), job.queue(), printable(job.name()),
+      or_missing(wide.session() != 0, std::to_string(wide.session())), wide.nodes(), wide.cpus(),
+      or_missing(wide.memory() != 0, format_size(wide.memory())),
+      or_missing(wide.time_limit_s() != 0, format_duration(Seconds(wide.time_limit_s()))),
+      job.state(),
+      or_missing(wide.has_time_used_s(), format_duration(Seconds(wide.time_used_s()))));
+  if (extras.nodes) {
+    const std::string nodes = or_missing(!wide.exec_host().empty(), printable(wide.exec_host()));
+    text += extras.on_one_line ? "   " + nodes : "\n   " + wrapped_at_plus(nodes);
+  }
+  if (extras.comment)
+    text += "\n   " + or_missing(!wide.comment().empty(), printable(wide.comment()));
+  return text + '\n';
+}
+
+std::string in_full(std::string_view kind, std::string_view name, const Attributes& attributes,
+                    bool wrap) {
+  std::string text = fmt::format("{}: {}\n", kind, name);
+  for (const pb::Attribute& attribute : attributes) {
     const std::string label = fmt::format("    {} = ", printable(attribute.name()));
     const std::string value = shown_value(attribute);
     text += label + (wrap ? wrapped(value, label.size()) : value) + '\n';

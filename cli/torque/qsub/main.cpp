@@ -2,11 +2,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "cli/explanation/text.hpp"
+#include "cli/torque/calls.hpp"
 #include "cli/torque/command.hpp"
 #include "cli/torque/qsub/directives.hpp"
+#include "cli/torque/qsub/interactive.hpp"
+#include "cli/torque/qsub/paths.hpp"
 #include "cli/torque/qsub/place.hpp"
 #include "cli/torque/qsub/submission.hpp"
 #include "common/model/text.hpp"
@@ -45,8 +47,19 @@ may also stand in "#PBS" lines before the script's first command.
   -F "ARGUMENTS"      the script's arguments
   -S SHELL            the shell that starts the script (default: your login shell)
 
-  -A ACCOUNT, -m WHEN, -M ADDRESSES, -W x=TEXT
-                      stored and shown by qstat -f; no mail is sent
+  -t INDICES[%LIMIT]  an array, such as 1-100%5 or 0-20:2,25; -J is the same
+  -W depend=TYPE:JOB  wait for other jobs: after, afterok, afternotok, afterany and more
+  -a TIME             start no earlier than [[[[CC]YY]MM]DD]hhmm[.SS]
+  -I                  an interactive shell, of which the script gives only the directives
+  -x                  with -I: run the operands as a command instead, terminal or not
+  -W stagein=FILES    copy LOCAL@HOST:REMOTE,... in before the job; stageout after it
+  -m WHEN             mail if it is aborted (a, the default), begins (b), ends (e) or
+                      fails (f); or never (n)
+  -M ADDRESS,...      to whom (default: you)
+  -W group_list=NAME  run with another of your groups as the first
+  -P USER[:GROUP]     for root and gateways: submit it as that user's
+  -A ACCOUNT          a label for the accounting log
+  -b SECONDS          how long to wait for a server that is away (default: 10)
   -C PREFIX           the prefix of directives (default: $PBS_DPREFIX, or #PBS)
   -z                  do not print the id
   --dry-run           submit nothing; say when the job would start, and why
@@ -82,30 +95,54 @@ std::string directive_prefix(const CommandLine& line, const Submitter& submitter
   return submitter.environment.contains("PBS_DPREFIX") ? submitter.variable("PBS_DPREFIX") : "#PBS";
 }
 
-// Rides out a restart of the server. The request's id makes a repeat safe.
-pb::Reply deliver(const pb::Request& request) {
-  using namespace std::chrono_literals;
-  constexpr auto patience = 10s;
-  const os::ClusterDir dir = os::ClusterDir::find();
-  const bool has_server = ::access(dir.server_socket().c_str(), W_OK) == 0 || dir.has_joined();
-  wire::Client client(dir);
-  std::optional<std::chrono::milliseconds> deadline;
-  for (;; std::this_thread::sleep_for(50ms)) {
-    try {
-      return client.call(request);
-    } catch (const wire::Unreachable&) {
-      if (!has_server || (deadline && os::uptime() >= *deadline)) throw;
-      if (deadline) continue;
-      complain(fmt::format("the server does not answer; trying for up to {} s", patience.count()));
-      deadline = os::uptime() + patience;
-    }
-  }
+const Setting* find(std::span<const Setting> settings, char letter) {
+  const auto found = std::ranges::find(settings, letter, &Setting::letter);
+  return found == settings.end() ? nullptr : &*found;
+}
+
+bool needs_no_script(const Setting& setting) {
+  const std::string whole = lower_case(fmt::format("{}={}", setting.name, setting.value));
+  return setting.letter == 'I' || whole == "interactive=true" || whole == "cluster=create";
+}
+
+// With -x the operands are a command, of which only a script that it names has directives.
+Script script_for(const CommandLine& line, std::span<const Setting> given, Notes& notes) {
+  if (line.operands.empty() && std::ranges::any_of(given, needs_no_script)) return {"STDIN"};
+  if (!line.has('x')) return load_script(line.operands, notes);
+  std::array<char, 2> start{};
+  const os::Fd file(::open(join(line.operands, " ").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  const bool is_script =
+      file && ::read(file.get(), start.data(), start.size()) == 2 && start == std::array{'#', '!'};
+  return is_script ? load_script(line.operands, notes) : Script{"STDIN"};
+}
+
+// Returns what the job is to run: nothing for a shell.
+std::string make_interactive(pb::JobOptions& options, const CommandLine& line, bool has_command,
+                             const Submitter& submitter) {
+  const bool has_terminal = ::isatty(STDIN_FILENO) != 0 && ::isatty(STDOUT_FILENO) != 0;
+  if (!has_terminal && !has_command && !line.dry_run)
+    fail(
+        "standard input and output must be a terminal for interactive job submission; -I -x "
+        "COMMAND needs none");
+  options.set_interaction(has_terminal ? pb::TERMINAL : pb::PIPES);
+  if (!has_command) return "";
+  if (line.operands.empty()) fail(Fault::usage, "-x needs a command");
+  const std::string command = join(line.operands, " ");
+  std::error_code none;
+  return std::filesystem::is_regular_file(command, none)
+             ? shell_quote(absolute_path(command, submitter))
+             : command;
 }
 
 // Only the server knows whether `-l name=3` is a licence or a slip, and only we know its place.
 pb::Reply deliver_or_explain(const pb::Request& request, std::span<const Setting> settings) {
+  const Setting* patience = find(settings, 'b');
+  const std::chrono::seconds longest_wait =
+      parse_patience(patience == nullptr ? "10" : patience->value);
   try {
-    return deliver(request);
+    // The request's id makes a repeat safe.
+    wire::Client client;
+    return call_patiently(client, request, longest_wait);
   } catch (const Error& error) {
     const std::string sentence = std::string(error.what()) + ';';
     const auto culprit = std::ranges::find_if(settings, [&](const Setting& setting) {
@@ -117,18 +154,11 @@ pb::Reply deliver_or_explain(const pb::Request& request, std::span<const Setting
 }
 
 int submit(const CommandLine& line) {
-  // Before the script is read, so that `qsub -I` does not wait for one.
   const std::vector<Setting> given = settings_of(line.options);
   const Submitter submitter = Submitter::of_this_process();
 
   Notes notes;
-  const auto founds_cluster = [](const Setting& setting) {
-    return setting.letter == 'l' && lower_case(setting.name) == "cluster" &&
-           lower_case(setting.value) == "create";
-  };
-  Script script = line.operands.empty() && std::ranges::any_of(given, founds_cluster)
-                      ? Script{"STDIN"}
-                      : load_script(line.operands, notes);
+  Script script = script_for(line, given, notes);
   std::vector<Setting> settings = settings_of(
       read_directives(script.text, script.name, directive_prefix(line, submitter), notes));
   settings.insert(settings.end(), given.begin(), given.end());
@@ -139,7 +169,15 @@ int submit(const CommandLine& line) {
   pb::Submit& job = line.dry_run ? *request.mutable_dry_run() : *request.mutable_submit();
   job = describe_job(settings, script.name, submitter);
   job.set_request_id(os::random_number());
-  job.set_script(std::move(script.text));
+  const bool is_interactive = job.options().interaction() != pb::BATCH;
+  const bool has_command = find(settings, 'x') != nullptr;
+  if (has_command && !is_interactive) fail(Fault::usage, "-x goes with -I");
+  if (find(settings, 'i') != nullptr)
+    notes.emplace_back("-i has no effect: an array's tasks cost nothing until they run");
+  job.set_script(is_interactive
+                     ? make_interactive(*job.mutable_options(), line, has_command, submitter)
+                     : std::move(script.text));
+  if (is_interactive && !line.dry_run) defer_signals();
   job.mutable_options()->set_submit_args(join(line.words, " "));
 
   const pb::Reply reply = deliver_or_explain(request, settings);
@@ -150,7 +188,8 @@ int submit(const CommandLine& line) {
       os::fail_errno("cannot write to standard output");
     return reply.explanation().can_run() ? 0 : exit_code(Fault::exceeds_limits);
   }
-  if (std::ranges::count(settings, 'z', &Setting::letter) > 0) return 0;
+  if (is_interactive) return stay_with(reply.job_id(), job.options().interaction() == pb::TERMINAL);
+  if (find(settings, 'z') != nullptr) return 0;
   if (!os::write_all(STDOUT_FILENO, reply.job_id() + '\n')) {
     os::fail_errno("submitted {}, but cannot write to standard output", reply.job_id());
   }

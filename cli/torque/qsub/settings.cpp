@@ -16,20 +16,11 @@ struct Feature {
 };
 
 constexpr auto unsupported_features = std::to_array<Feature>({
-    {'a', "start times"},
-    {'b', "a time limit for connecting"},
     {'c', "checkpoints"},
     {'D', "another root directory"},
     {'f', "fault-tolerant jobs"},
-    {'i', "job arrays"},
-    {'I', "interactive jobs"},
-    {'J', "job arrays"},
     {'L', "NUMA requests"},
-    {'P', "submitting for another user"},
-    {'t', "job arrays"},
     {'T', "prologue scripts"},
-    {'u', "running as another user"},
-    {'x', "interactive jobs"},
     {'X', "X11 forwarding"},
 });
 
@@ -73,26 +64,40 @@ Setting named_setting(const Option& option, std::string_view item) {
           std::string(unquoted(trim(item.substr(equals + 1)))), option.place};
 }
 
-void require_supported_attribute(const Setting& setting) {
-  if (setting.name == "depend") {
-    fail(Fault::bad_dependency, "Sublet does not support job dependencies");
-  }
-  if (setting.name != "umask" && setting.name != "x" && setting.name != "on_preempt" &&
-      setting.name != "job_radix") {
-    fail(Fault::usage, "Sublet does not support -W {}; it takes umask, x, on_preempt and job_radix",
-         setting.name);
-  }
+constexpr auto attributes =
+    std::to_array<std::string_view>({"depend", "group_list", "interactive", "job_radix",
+                                     "on_preempt", "stagein", "stageout", "umask", "x"});
+
+bool is_list(const Setting& setting) {
+  return setting.letter == 'W' && (setting.name == "depend" || setting.name == "group_list" ||
+                                   setting.name.starts_with("stage"));
+}
+
+// Whether the item is one more of the list in the setting before it: "depend=afterok:1,afterany:2".
+bool continues(const Setting& before, std::string_view item) {
+  const std::string name = lower_case(trim(item.substr(0, item.find('='))));
+  return is_list(before) &&
+         (item.find('=') == std::string_view::npos || std::ranges::count(attributes, name) == 0);
 }
 
 void add_list(const Option& option, std::vector<Setting>& settings) {
-  for (std::string_view list = option.value;;) {
+  bool is_first = true;
+  for (std::string_view list = option.value;; is_first = false) {
     // The text of x= has a grammar of its own, commas included.
     const bool extension = option.letter == 'W' && lower_case(list.substr(0, 2)) == "x=";
-    const std::size_t length = extension ? list.size() : item_length(list);
-    settings.push_back(named_setting(option, list.substr(0, length)));
-    if (option.letter == 'W') require_supported_attribute(settings.back());
-    if (length == list.size()) return;
-    list.remove_prefix(length + 1);
+    const std::string_view item = list.substr(0, extension ? list.size() : item_length(list));
+    if (!is_first && continues(settings.back(), item)) {
+      settings.back().value += fmt::format(",{}", trim(item));
+    } else {
+      settings.push_back(named_setting(option, item));
+    }
+    if (const std::string& name = settings.back().name;
+        option.letter == 'W' && std::ranges::count(attributes, name) == 0) {
+      fail(Fault::usage, "Sublet does not support -W {}; it takes {}", name,
+           join(std::vector<std::string>(attributes.begin(), attributes.end()), ", "));
+    }
+    if (item.size() == list.size()) return;
+    list.remove_prefix(item.size() + 1);
   }
 }
 
@@ -106,7 +111,9 @@ void add(const Option& option, std::vector<Setting>& settings) {
   if (option.letter == 'l' || option.letter == 'W') {
     add_list(option, settings);
   } else {
-    settings.push_back({option.letter, "", option.value, option.place});
+    // PBS Pro's -J is -t.
+    settings.push_back(
+        {option.letter == 'J' ? 't' : option.letter, "", option.value, option.place});
   }
 }
 
@@ -123,7 +130,8 @@ std::vector<Setting> in_force(std::vector<Setting> weakest_first) {
   std::set<std::string> decided;
   std::ranges::reverse(weakest_first);
   for (Setting& setting : weakest_first) {
-    if (setting.letter == 'v' || decided.insert(setting.letter + setting.name).second) {
+    if (setting.letter == 'v' || (is_list(setting) && setting.name != "group_list") ||
+        decided.insert(setting.letter + setting.name).second) {
       kept.push_back(std::move(setting));
     }
   }

@@ -16,7 +16,7 @@ struct Setting {
 // template's "walltime=HH:MM:SS" does no harm when the command line replaces it.
 std::vector<Setting> settings_of(std::span<const Option> options);
 
-// Of the settings for one thing, keeps the last. Those of -v add up.
+// Of the settings for one thing, keeps the last. Variables, dependencies and staged files add up.
 std::vector<Setting> in_force(std::vector<Setting> weakest_first);
 
 }  // namespace sublet::torque

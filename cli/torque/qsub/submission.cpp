@@ -8,8 +8,12 @@
 #include "cli/torque/qsub/paths.hpp"
 #include "cli/torque/qsub/place.hpp"
 #include "cli/torque/qsub/variables.hpp"
+#include "cli/torque/start_time.hpp"
+#include "common/model/dependency.hpp"
+#include "common/model/index_set.hpp"
 #include "common/model/node_spec.hpp"
 #include "common/model/resources.hpp"
+#include "common/model/stage.hpp"
 #include "common/model/text.hpp"
 #include "common/wire/convert.hpp"
 
@@ -80,6 +84,30 @@ std::string checked_shells(const std::string& shells) {
   return shells;
 }
 
+void extend(std::string& list, const std::string& items) {
+  if (!items.empty()) list += (list.empty() ? "" : ",") + items;
+}
+
+constexpr auto attributes_by_letter =
+    std::to_array<std::pair<char, std::string_view>>({{'a', "Execution_Time"},
+                                                      {'A', "Account_Name"},
+                                                      {'e', "Error_Path"},
+                                                      {'F', "job_arguments"},
+                                                      {'j', "Join_Path"},
+                                                      {'k', "Keep_Files"},
+                                                      {'l', "Resource_List"},
+                                                      {'m', "Mail_Points"},
+                                                      {'M', "Mail_Users"},
+                                                      {'N', "Job_Name"},
+                                                      {'o', "Output_Path"},
+                                                      {'p', "Priority"},
+                                                      {'r', "Rerunable"},
+                                                      {'S', "Shell_Path_List"},
+                                                      {'t', "job_array_request"},
+                                                      {'u', "User_List"},
+                                                      {'v', "Variable_List"},
+                                                      {'h', "Hold_Types"}});
+
 class JobBuilder {
  public:
   JobBuilder(std::string_view script_name, const Submitter& submitter)
@@ -89,7 +117,7 @@ class JobBuilder {
   }
 
   void apply(const Setting& setting) {
-    constexpr std::string_view need_text = "AdejkKmMNopqrSw";
+    constexpr std::string_view need_text = "aAdejkKmMNopPqrStuw";
     try {
       if (setting.value.empty() && need_text.find(setting.letter) != std::string_view::npos) {
         fail(Fault::usage, "it is empty");
@@ -113,6 +141,8 @@ class JobBuilder {
     if (kept.find('o') != std::string::npos) options_.set_output_path("$HOME/");
     if (kept.find('e') != std::string::npos) options_.set_error_path("$HOME/");
 
+    if (options_.interaction() != pb::BATCH && submitter_.environment.contains("TERM"))
+      origin_["TERM"] = submitter_.variable("TERM");
     pb::Submit submit;
     *submit.mutable_options() = std::move(options_);
     // merge() never replaces, so the strongest go first.
@@ -130,6 +160,18 @@ class JobBuilder {
     if (name == "umask") options_.set_umask(parse_umask(value));
     if (name == "job_radix") options_.set_radix(parse_count(name, value, 2));
     if (name == "x") options_.set_extension(value);
+    if (name == "group_list") options_.set_group_list(value);
+    if (name == "interactive" && one_of({"true", "false"}, value) == "true")
+      options_.set_interaction(pb::TERMINAL);
+    if (name == "depend") {
+      parse_dependencies(value);
+      extend(*options_.mutable_depend(), value);
+    }
+    if (name == "stagein" || name == "stageout") {
+      parse_stages(name, value);
+      extend(name == "stagein" ? *options_.mutable_stage_in() : *options_.mutable_stage_out(),
+             value);
+    }
     if (name != "on_preempt") return;
     options_.set_may_be_ended(one_of({"end", "never"}, value) == "end");
     options_.set_never_preempted(!options_.may_be_ended());
@@ -137,8 +179,22 @@ class JobBuilder {
 
   void apply_option(char letter, const std::string& value) {
     switch (letter) {
+      case 'a':
+        return options_.set_not_before(parse_start_time(value, std::time(nullptr)));
       case 'A':
         return options_.set_account(value);
+      case 'I':
+        return options_.set_interaction(pb::TERMINAL);
+      case 'P':
+        options_.set_proxy_for(value.substr(0, value.find(':')));
+        if (value.find(':') != std::string::npos)
+          options_.set_group_list(value.substr(value.find(':') + 1));
+        return;
+      case 't':
+        parse_array_request(value);
+        return options_.set_array(value);
+      case 'u':
+        return options_.set_user_list(value);
       case 'd':
         options_.set_start_directory(existing_directory(value, submitter_));
         origin_["PBS_O_INITDIR"] = options_.start_directory();
@@ -182,7 +238,7 @@ class JobBuilder {
       case 'w':
         origin_["PBS_O_WORKDIR"] = absolute_path(value, submitter_);
         return;
-      default:  // -C and -z steer qsub itself
+      default:  // -b, -C, -i, -x and -z steer qsub itself
         return;
     }
   }
@@ -195,6 +251,26 @@ class JobBuilder {
 };
 
 }  // namespace
+
+std::set<std::string> attributes_set_by(std::span<const Setting> settings) {
+  std::set<std::string> names;
+  for (const Setting& setting : settings) {
+    const auto* const known = std::ranges::find(attributes_by_letter, setting.letter,
+                                                [](auto& entry) { return entry.first; });
+    names.emplace(known == attributes_by_letter.end() ? setting.name : known->second);
+    if (setting.letter == 'k' && setting.value.find('o') != std::string::npos)
+      names.emplace("Output_Path");
+    if (setting.letter == 'k' && setting.value.find('e') != std::string::npos)
+      names.emplace("Error_Path");
+  }
+  return names;
+}
+
+char letter_for(std::string_view attribute) {
+  const auto* const known =
+      std::ranges::find(attributes_by_letter, attribute, [](auto& entry) { return entry.second; });
+  return known == attributes_by_letter.end() ? 'W' : known->first;
+}
 
 pb::Submit describe_job(std::span<const Setting> settings, std::string_view script_name,
                         const Submitter& submitter) {

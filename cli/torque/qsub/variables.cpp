@@ -54,8 +54,8 @@ Environment exported_variables(const Submitter& submitter) {
   // When a job submits a job, these describe the parent, and the child may not set them all anew.
   Environment variables = submitter.environment;
   std::erase_if(variables, [](const auto& variable) {
-    return variable.first.starts_with("PBS_O_") || variable.first == "PBS_ARRAYID" ||
-           variable.first == "PBS_WALLTIME";
+    return variable.first.starts_with("PBS_O_") || variable.first.starts_with("PBS_ARRAY") ||
+           variable.first.starts_with("TORQUE_RESC_") || variable.first == "PBS_WALLTIME";
   });
   return variables;
 }

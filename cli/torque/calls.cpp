@@ -1,0 +1,83 @@
+#include "cli/torque/calls.hpp"
+
+#include <unistd.h>
+
+#include <thread>
+
+#include "cli/torque/command.hpp"
+#include "cli/torque/names.hpp"
+#include "common/model/text.hpp"
+#include "common/os/machine.hpp"
+
+namespace sublet::torque {
+
+pb::Reply call_patiently(wire::Client& client, const pb::Request& request,
+                         std::chrono::seconds patience) {
+  using namespace std::chrono_literals;
+  const os::ClusterDir dir = os::ClusterDir::find();
+  const bool may_return =
+      patience > 0s && (::access(dir.server_socket().c_str(), W_OK) == 0 || dir.has_joined());
+  std::optional<std::chrono::milliseconds> deadline;
+  for (;; std::this_thread::sleep_for(50ms)) {
+    try {
+      return client.call(request);
+    } catch (const wire::Unreachable&) {
+      if (!may_return || (deadline && os::uptime() >= *deadline)) throw;
+      if (deadline) continue;
+      complain(fmt::format("the server does not answer; trying for up to {} s", patience.count()));
+      deadline = os::uptime() + patience;
+    }
+  }
+}
+
+std::chrono::seconds parse_patience(std::string_view text) {
+  const auto seconds = parse_unsigned(text);
+  if (!seconds || *seconds > INT32_MAX)
+    fail(Fault::usage, "illegal -b value: '{}' is not a number of seconds", text);
+  return std::chrono::seconds(*seconds);
+}
+
+void aim_at(pb::ListJobs& query, const std::string& operand) {
+  query.clear_job();
+  query.clear_queue();
+  if (std::isdigit(static_cast<unsigned char>(operand[0])) == 0)
+    return query.set_queue(without_server(operand, os::host_name()));
+  require_job_id(operand);
+  query.set_job(operand);
+}
+
+void for_each_page(wire::Client& client, const pb::ListJobs& query,
+                   const std::function<void(const pb::JobPage&)>& take) {
+  pb::Request request;
+  *request.mutable_list_jobs() = query;
+  do {
+    const pb::Reply reply = client.call(request);
+    request.mutable_list_jobs()->set_cursor(reply.jobs().cursor());
+    take(reply.jobs());
+  } while (request.list_jobs().cursor() != 0);
+}
+
+pb::Objects list_objects(wire::Client& client, pb::Manage::Kind kind, const std::string& name) {
+  pb::Request request;
+  request.mutable_manage()->set_kind(kind);
+  request.mutable_manage()->set_name(name);
+  return client.call(request).objects();
+}
+
+void set_attributes(wire::Client& client, pb::Manage::Kind kind, const std::string& name,
+                    std::span<const Assignment> assignments) {
+  pb::Request request;
+  pb::Manage& command = *request.mutable_manage();
+  command.set_verb(pb::Manage::SET);
+  command.set_kind(kind);
+  command.set_name(name);
+  for (const auto& [attribute, value, op] : assignments) {
+    pb::Manage::Change& change = *command.add_changes();
+    change.set_attribute(attribute);
+    change.set_value(value);
+    change.set_op(op);
+  }
+  client.call(request);
+}
+
+}  // namespace sublet::torque

@@ -1,0 +1,132 @@
+#include "cli/torque/qmgr/import.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "cli/torque/qmgr/grammar.hpp"
+#include "cli/torque/qmgr/statements.hpp"
+#include "cli/torque/text_file.hpp"
+#include "common/model/host_range.hpp"
+#include "common/model/text.hpp"
+#include "common/os/machine.hpp"
+#include "common/wire/client.hpp"
+
+namespace sublet::torque {
+namespace {
+
+std::vector<std::string_view> words_before_remark(std::string_view line) {
+  return words(line.substr(0, line.find('#')));
+}
+
+bool holds_statements(std::string_view text) {
+  return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
+    const auto fields = words_before_remark(line);
+    return fields.size() > 2 &&
+           (lower_case(fields[0]) == "set" || lower_case(fields[0]) == "create");
+  });
+}
+
+// `print node` also writes what a node has reported, which is no setting and need not even parse.
+bool is_report(std::string_view statement) {
+  const auto fields = words(statement);
+  return fields.size() > 3 && fields[1] == "node" &&
+         (fields[3] == "status" || fields[3] == "gpu_status" || fields[3] == "jobs");
+}
+
+// name[:ts] [np=N] [gpus=N] [property...]
+std::vector<std::string> statements_for_nodes(std::span<const std::string_view> fields) {
+  const std::string_view names =
+      fields[0].substr(0, fields[0].ends_with(":ts") ? fields[0].size() - 3 : fields[0].size());
+  const std::string subject = "node " + join(expand_host_range(names), ",");
+  std::vector<std::string> statements{"create " + subject};
+  for (const std::string_view field : fields.subspan(1)) {
+    const auto equals = field.find('=');
+    statements.push_back(equals == std::string_view::npos
+                             ? fmt::format("set {} properties += {}", subject, quoted_value(field))
+                             : fmt::format("set {} {} = {}", subject, field.substr(0, equals),
+                                           quoted_value(field.substr(equals + 1))));
+  }
+  return statements;
+}
+
+class Importer {
+ public:
+  explicit Importer(const os::ClusterDir& dir) : client_(dir) {}
+
+  void read(const std::string& file, std::string_view text) {
+    const bool is_dump = holds_statements(text);
+    StatementReader reader;
+    std::size_t number = 0;
+    for (const std::string_view line : split(text, '\n')) {
+      const std::string place = fmt::format("{}:{}", file, ++number);
+      if (is_dump) {
+        for (const Statement& statement : reader.feed(line))
+          noting(place, statement.text, [&] { carry_out(place, statement.text); });
+      } else if (const auto fields = words_before_remark(line); !fields.empty()) {
+        noting(place, trim(line), [&] {
+          for (const std::string& statement : statements_for_nodes(fields))
+            noting(place, statement, [&] { carry_out(place, statement); });
+        });
+      }
+    }
+  }
+
+  Import result;
+
+ private:
+  void noting(const std::string& place, std::string_view what, const std::function<void()>& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      if (error.fault() == Fault::other || error.fault() == Fault::unauthorized) throw;
+      result.refused.push_back(fmt::format("{}: {}: {}", place, what, error.what()));
+    }
+  }
+
+  void carry_out(const std::string& place, std::string_view statement) {
+    if (is_report(statement)) return;
+    const Instruction instruction = parse_instruction(statement, os::host_name());
+    if (instruction.verb != Verb::create && instruction.verb != Verb::set)
+      fail(Fault::usage, "only create and set are imported");
+    for (const std::string& name : instruction.names) {
+      if (instruction.verb == Verb::create) create(instruction.kind, name);
+      if (instruction.changes.empty()) continue;
+      const pb::Reply reply =
+          client_.call(request_for(pb::Manage::SET, instruction.kind, name, instruction.changes));
+      result.taken += reply.warnings().empty() ? 1 : 0;
+      for (const std::string& warning : reply.warnings()) {
+        if (warnings_.insert(warning).second || instruction.kind == pb::Manage::QUEUE)
+          result.without_effect.push_back(fmt::format("{}: {}", place, warning));
+      }
+    }
+  }
+
+  void create(pb::Manage::Kind kind, const std::string& name) {
+    try {
+      client_.call(request_for(pb::Manage::CREATE, kind, name));
+    } catch (const Error& error) {
+      if (error.fault() != Fault::queue_exists && error.fault() != Fault::node_exists) throw;
+    }
+  }
+
+  wire::Client client_;
+  std::set<std::string> warnings_;  // a thousand nodes may have the same
+};
+
+}  // namespace
+
+Import import_site(const os::ClusterDir& dir, const std::vector<std::string>& files) {
+  std::vector<std::string> texts;
+  for (const std::string& file : files) {
+    Notes repairs;
+    texts.push_back(
+        to_unix_text(read_input(os::open_file(file, O_RDONLY).get(), file), file, repairs));
+  }
+  Importer importer(dir);
+  for (std::size_t index = 0; index < files.size(); ++index)
+    importer.read(files[index], texts[index]);
+  return importer.result;
+}
+
+}  // namespace sublet::torque
