@@ -125,7 +125,7 @@ std::string canonical_gpus(std::string_view value) {
   return fmt::format("{}{}", count, value.substr(items[0].size()));
 }
 
-std::string canonical_value(std::string_view name, Kind kind, std::string_view value) {
+std::string canonical_value(Kind kind, std::string_view value) {
   switch (kind) {
     case Kind::time: {
       const Seconds time = parse_duration(value);
@@ -324,7 +324,7 @@ Resource canonical_resource(std::string_view name, std::string_view value,
   if (kind == Kind::licence && std::ranges::count(licences, lowered) == 0)
     fail_unknown(lowered, licences);
   try {
-    return {lowered, canonical_value(lowered, kind, trim(value))};
+    return {lowered, canonical_value(kind, trim(value))};
   } catch (const Error& error) {
     fail(Fault::bad_value, "Resource_List.{}: {}", lowered, error.what());
   }

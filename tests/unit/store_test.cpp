@@ -64,5 +64,18 @@ TEST_F(SqliteStoreTest, OpensFormatOne) {
   EXPECT_EQ(resources_of(held.details.options()).at("walltime"), "01:30:00");
 }
 
+TEST_F(SqliteStoreTest, OpensFormatTwo) {
+  sqlite::Database(file).execute(
+      os::read_file(SUBLET_SOURCE "/tests/unit/store-format-2.sql").c_str());
+  SqliteStore store(file);
+  const Batch batch(store.load(), {"another-name"}, {}, {});
+  EXPECT_TRUE(batch.settings().node("head-guest").flag("no_multinode_jobs"));
+  EXPECT_EQ(batch.find_job("1").record.exit_status(), 3);
+  EXPECT_EQ(batch.find_job("2").state(), 'H');
+  const JobContents held = contents_of(reader_of(store, true), batch.find_job("2").record).value();
+  EXPECT_EQ(held.script, "echo held\n");
+  EXPECT_EQ(resources_of(held.details.options()).at("mem"), "20mb");
+}
+
 }  // namespace
 }  // namespace sublet::server

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <functional>
+#include <set>
 
 #include "cli/torque/qmgr/grammar.hpp"
 #include "cli/torque/qmgr/statements.hpp"

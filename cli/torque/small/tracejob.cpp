@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <fstream>
+#include <functional>
+#include <map>
 
 #include "cli/torque/names.hpp"
 #include "cli/torque/small/commands.hpp"
