@@ -12,7 +12,6 @@
 #include "agent/node.hpp"
 #include "agent/output_sender.hpp"
 #include "agent/site.hpp"
-#include "agent/staging.hpp"
 #include "common/model/text.hpp"
 #include "common/os/machine.hpp"
 #include "common/os/process.hpp"
@@ -64,6 +63,7 @@ Job::Job(wire::EventLoop& loop, const pb::ToAgent& order, const os::Path& spool,
          std::vector<os::Fd> descriptors, const MakeEnclosure& make_enclosure, Send send)
     : launch_(order.launch()),
       files_(launch_, spool / to_string(wire::to_model(order.run()))),
+      staging_(launch_, files_),
       send_(std::move(send)),
       emptying_(loop) {
   *state_.mutable_run() = order.run();
@@ -74,7 +74,7 @@ Job::Job(wire::EventLoop& loop, const pb::ToAgent& order, const os::Path& spool,
   try {
     if (launch_.has_own_root()) introduce(launch_.account());
     choose_group(launch_);
-    resolve_stages(launch_);
+
     files_.create();
     admit(launch_.membership());
     commands_.emplace(loop, files_.directory(),
@@ -239,7 +239,7 @@ void Job::deliver() {
     send_(message);
   } else if (delivery_.child == 0) {
     delivery_ = run_as_user([this] {
-      std::vector<std::string> failures = stage_out(launch_.program(), files_);
+      std::vector<std::string> failures = staging_.stage_out();
       for (std::string& failure : launch_.program().delivers_output()
                                       ? send_output(launch_.program(), files_)
                                       : std::vector<std::string>())

@@ -8,6 +8,7 @@
 #include "agent/command_relay.hpp"
 #include "agent/enclosure.hpp"
 #include "agent/job_process.hpp"
+#include "agent/staging.hpp"
 #include "common/wire/poller.hpp"
 
 namespace sublet::agent {
@@ -54,6 +55,7 @@ class Job {
 
   pb::ToAgent::Launch launch_;
   JobFiles files_;
+  Staging staging_;
   Send send_;
   std::optional<CommandRelay> commands_;
   std::unique_ptr<Enclosure> enclosure_;

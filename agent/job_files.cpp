@@ -78,7 +78,8 @@ void JobFiles::create() {
   write_for(launch_.account(), node_file(), launch_.program().node_file(), 0644);
   if (!launch_.program().gpu_file().empty())
     write_for(launch_.account(), gpu_file(), launch_.program().gpu_file(), 0644);
-  if (!launch_.program().stage_in().empty()) write_for(launch_.account(), staged(), "", 0600);
+  if (launch_.program().stage_in_size() + launch_.program().stage_out_size() > 0)
+    write_for(launch_.account(), staged(), "", 0600);
   if (!launch_.ticket().empty()) write_ticket(launch_.ticket());
   if (launch_.program().delivers_output()) stand_in_ = make_stand_in(launch_);
 }

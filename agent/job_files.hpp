@@ -24,7 +24,7 @@ class JobFiles {
   // Open MPI finds it by the job's id.
   os::Path node_file() const { return directory_ / launch_.program().job_id(); }
   os::Path gpu_file() const { return node_file().string() + "gpu"; }
-  // Lists what has been staged in.
+  // Staging's notes.
   os::Path staged() const { return directory_ / "staged"; }
   os::Path ticket() const { return directory_ / "krb5cc"; }
 

@@ -190,7 +190,7 @@ void execute_job(const pb::ToAgent::Launch& launch, const JobFiles& files,
 
   ::dup2(os::open_file("/dev/null", O_RDONLY).get(), STDIN_FILENO);
   redirect_output(program, files);
-  stage_in(program, files);
+  Staging(launch, files).stage_in();
   const std::string directory = enter_directory(launch, files);
   const std::string shell = choose_shell(launch);
   Environment variables = environment_for(launch, files, shell, directory);

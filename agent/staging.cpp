@@ -4,9 +4,11 @@
 #include <fnmatch.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <map>
 
 #include "agent/output_sender.hpp"
+#include "common/model/job.hpp"
 #include "common/model/text.hpp"
 #include "common/os/process.hpp"
 
@@ -14,7 +16,10 @@ namespace sublet::agent {
 namespace {
 
 namespace fs = std::filesystem;
-using Stage = pb::Program::Stage;
+
+// Before each path in the job's list.
+constexpr char staged_in = '+';
+constexpr char was_there = '=';
 
 // What the job's variables do not name stays as it is written.
 std::string expanded(std::string_view path,
@@ -37,15 +42,23 @@ std::string expanded(std::string_view path,
 
 // The last part of the path may be a pattern.
 std::vector<fs::path> matches_of(const fs::path& pattern) {
-  if (exists(symlink_status(pattern))) return {pattern};
-  std::vector<fs::path> found;
   std::error_code missing;
+  if (exists(symlink_status(pattern, missing))) return {pattern};
+  std::vector<fs::path> found;
   for (const fs::path& path : fs::directory_iterator(pattern.parent_path(), missing)) {
     if (::fnmatch(pattern.filename().c_str(), path.filename().c_str(), FNM_PERIOD) == 0)
       found.push_back(path);
   }
-  if (found.empty()) fail("there is no {}", pattern.string());
   return found;
+}
+
+std::vector<fs::path> sources_for(const fs::path& pattern, const fs::path& destination,
+                                  bool is_near) {
+  std::vector<fs::path> sources = matches_of(pattern);
+  if (sources.empty()) fail("there is no {}", pattern.string());
+  if (is_near && sources.size() > 1 && !is_directory(destination))
+    fail("it is several files, and {} is no directory", destination.string());
+  return sources;
 }
 
 fs::path name_of(const fs::path& path) {
@@ -54,12 +67,6 @@ fs::path name_of(const fs::path& path) {
 
 fs::path target_for(const fs::path& source, const fs::path& destination) {
   return is_directory(destination) ? destination / name_of(source) : destination;
-}
-
-bool is_within_reach(const Stage& stage) {
-  if (stage.host().empty()) return true;
-  const os::Fd folder(::open(fs::path(stage.remote()).parent_path().c_str(), O_PATH | O_CLOEXEC));
-  return stage.host().find('@') == std::string::npos && folder && is_on_network(folder.get());
 }
 
 // False if the two are one, as where both machines share them.
@@ -86,78 +93,124 @@ std::pair<std::int64_t, std::int64_t> changed_at(const fs::path& path) {
   return {status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
 }
 
-// Only what was not there before is the job's to remove.
-void fetch(const Stage& stage, const os::Fd& list) {
-  const bool is_near = is_within_reach(stage);
+}  // namespace
+
+Staging::Staging(const pb::ToAgent::Launch& launch, const JobFiles& files) : list_(files.staged()) {
+  const pb::Program& program = launch.program();
+  if (program.stage_in().empty() && program.stage_out().empty()) return;
+  std::map<std::string, std::string, std::less<>> variables;
+  for (const pb::Variable& variable : program.environment())
+    variables[variable.name()] = variable.value();
+  std::erase_if(variables, [](const auto& variable) { return variable.second.empty(); });
+  variables["USER"] = launch.account().name();
+  const fs::path home = variables["HOME"] = launch.account().home();
+  const auto resolve = [&](const pb::Program::Stage& stage) {
+    const bool is_own_account = stage.host().find('@') == std::string::npos;
+    const auto is_it = [&](const char* name) {
+      return variables.contains(name) && same_host(stage.host(), variables.at(name));
+    };
+    return Stage{home / expanded(stage.local(), variables), stage.host(),
+                 (is_own_account ? home : "") / expanded(stage.remote(), variables),
+                 is_it("PBS_O_HOST") || is_it("PBS_O_SERVER")};
+  };
+  for (const auto& stage : program.stage_in()) in_.push_back(resolve(stage));
+  for (const auto& stage : program.stage_out()) out_.push_back(resolve(stage));
+  scratch_ = variables["SCRATCHDIR"];
+  refuge_ = home / ("undelivered." + program.job_id());
+}
+
+bool Staging::Stage::is_within_reach() const {
+  if (host.empty() || !may_share) return host.empty();
+  const os::Fd folder(::open(remote.parent_path().c_str(), O_PATH | O_CLOEXEC));
+  return folder && is_on_network(folder.get());
+}
+
+void Staging::list(char mark, const os::Path& path) const {
+  if (!os::write_all(os::open_file(list_, O_WRONLY | O_APPEND).get(), mark + path.string() + '\0'))
+    os::fail_errno("cannot write {}", list_.string());
+}
+
+std::vector<os::Path> Staging::listed(char mark) const {
+  const std::string entries = os::try_read_file(list_).value_or("");
+  std::vector<os::Path> paths;
+  for (const std::string_view entry : split(entries, '\0')) {
+    if (entry.starts_with(mark)) paths.emplace_back(entry.substr(1));
+  }
+  return paths;
+}
+
+void Staging::remove_staged() const {
+  std::error_code ignored;
+  for (const fs::path& path : listed(staged_in)) remove_all(path, ignored);
+}
+
+void Staging::fetch(const Stage& stage) const {
+  const bool is_near = stage.is_within_reach();
   for (const fs::path& source :
-       is_near ? matches_of(stage.remote()) : std::vector<fs::path>{stage.remote()}) {
-    const fs::path target = target_for(source, stage.local());
-    if (!exists(symlink_status(target))) os::write_all(list.get(), target.string() + '\0');
+       is_near ? sources_for(stage.remote, stage.local, true) : std::vector{stage.remote}) {
+    const fs::path target = target_for(source, stage.local);
+    if (!exists(symlink_status(target))) list(staged_in, target);
     is_near ? void(copy_here(source, target))
-            : secure_copy(stage.host() + ":" + stage.remote(), stage.local());
+            : secure_copy(stage.host + ":" + source.string(), stage.local);
   }
 }
 
 // A file that changes while it is sent has been written over itself, and is the only copy.
-void send(const Stage& stage) {
-  const std::vector<fs::path> sources = matches_of(stage.local());
-  const bool is_near = is_within_reach(stage);
-  if (is_near && sources.size() > 1 && !fs::is_directory(stage.remote()))
-    fail("it is several files, and {} is no directory", stage.remote());
+void Staging::send(const Stage& stage) const {
+  const bool is_near = stage.is_within_reach();
+  const std::vector<fs::path> sources = sources_for(stage.local, stage.remote, is_near);
+  const std::vector<fs::path> kept = listed(was_there);
+  // Several files that are sent far might each have replaced the one before.
+  const bool is_safe = is_near || sources.size() == 1 || !stage.remote.has_filename();
   for (const fs::path& source : sources) {
     const auto before = changed_at(source);
-    if (!is_near) secure_copy(source, stage.host() + ":" + stage.remote());
-    const bool is_copied = !is_near || copy_here(source, target_for(source, stage.remote()));
-    // Several files that are sent far might each have replaced the one before.
-    const bool is_safe = is_near || sources.size() == 1 || stage.remote().ends_with('/');
-    if (is_copied && is_safe && changed_at(source) == before) remove_all(source);
+    if (!is_near) secure_copy(source, stage.host + ":" + stage.remote.string());
+    const bool is_copied = !is_near || copy_here(source, target_for(source, stage.remote));
+    if (is_copied && is_safe && changed_at(source) == before &&
+        std::ranges::count(kept, source) == 0)
+      remove_all(source);
   }
 }
 
-}  // namespace
-
-void resolve_stages(pb::ToAgent::Launch& launch) {
-  pb::Program& program = *launch.mutable_program();
-  if (program.stage_in().empty() && program.stage_out().empty()) return;
-  std::map<std::string, std::string, std::less<>> variables{{"TMPDIR", "/tmp"}};
-  for (const pb::Variable& variable : program.environment())
-    variables[variable.name()] = variable.value();
-  variables["USER"] = launch.account().name();
-  const fs::path home = variables["HOME"] = launch.account().home();
-  for (auto* stages : {program.mutable_stage_in(), program.mutable_stage_out()}) {
-    for (Stage& stage : *stages) {
-      stage.set_local(home / expanded(stage.local(), variables));
-      // Another account's paths start at its own home.
-      stage.set_remote((stage.host().find('@') == std::string::npos ? home : "") /
-                       expanded(stage.remote(), variables));
-    }
-  }
+// The scratch directory goes with the job. Returns the end of a sentence.
+std::string Staging::rescue(const Stage& stage) const try {
+  if (scratch_.empty() || !stage.local.string().starts_with(scratch_) ||
+      matches_of(stage.local).empty())
+    return "";
+  create_directories(refuge_);
+  for (const fs::path& source : matches_of(stage.local))
+    copy_here(source, refuge_ / name_of(source));
+  return "; it is in " + refuge_.string();
+} catch (const std::exception& error) {
+  return fmt::format("; it is lost with the scratch directory: {}", error.what());
 }
 
-void stage_in(const pb::Program& program, const JobFiles& files) {
-  for (const Stage& stage : program.stage_in()) {
+void Staging::stage_in() const {
+  for (const Stage& stage : out_) {
+    for (const fs::path& path : matches_of(stage.local)) list(was_there, path);
+  }
+  for (const Stage& stage : in_) {
     try {
-      fetch(stage, os::open_file(files.staged(), O_WRONLY | O_APPEND));
+      fetch(stage);
     } catch (const std::exception& error) {
-      fail("cannot stage in {}: {}", stage.remote(), error.what());
+      remove_staged();
+      fail("cannot stage in {}: {}", stage.remote.string(), error.what());
     }
   }
 }
 
-std::vector<std::string> stage_out(const pb::Program& program, const JobFiles& files) {
+std::vector<std::string> Staging::stage_out() const {
   std::vector<std::string> failures;
-  for (const Stage& stage : program.stage_out()) {
+  for (const Stage& stage : out_) {
     try {
       send(stage);
     } catch (const std::exception& error) {
-      failures.push_back(fmt::format("cannot stage out {}: {}", stage.local(), error.what()));
+      failures.push_back(fmt::format("cannot stage out {}: {}{}", stage.local.string(),
+                                     error.what(), rescue(stage)));
     }
   }
   // A result may be within what was staged in.
-  if (!failures.empty()) return failures;
-  const std::string staged = os::try_read_file(files.staged()).value_or("");
-  std::error_code ignored;
-  for (const std::string_view path : split(staged, '\0')) fs::remove_all(path, ignored);
+  if (failures.empty()) remove_staged();
   return failures;
 }
 

@@ -43,6 +43,13 @@ void CgroupTree::create() const {
   os::set_idle(guests_, true);
 }
 
+void CgroupTree::mend() const {
+  if (!usable() || (main_.exists() && guests_.exists())) return;
+  log::warning("something has removed the host's cgroups; making them again");
+  create();
+  if (guests_memory_ > 0) os::limit_memory(guests_, guests_memory_, os::any_swap);
+}
+
 bool CgroupTree::remove() const {
   os::kill_all(main_);
   os::kill_all(guests_);
@@ -58,8 +65,9 @@ void CgroupTree::keep_reserve(wire::EventLoop& loop, const HostConfig& config) {
   memory_watch_ = std::make_unique<MemoryWatch>(loop, config.memory, std::vector{main_, guests_});
   const bool has_machine = std::ranges::any_of(config.slots, &SlotConfig::is_guest_machine);
   const Bytes halfway = std::max(config.memory, config.memory / 2 + os::physical_memory() / 2);
+  guests_memory_ = has_machine ? 0 : halfway;
   try {
-    os::limit_memory(guests_, has_machine ? 0 : halfway, os::any_swap);
+    os::limit_memory(guests_, guests_memory_, os::any_swap);
   } catch (const Error& error) {
     log::warning("{}", error.what());
   }

@@ -27,6 +27,8 @@ class CgroupTree {
 
   // Makes the top groups, and gets the controllers for them where it can.
   void create() const;
+  // Makes them again if they have gone, as empty ones can when systemd reloads.
+  void mend() const;
   bool remove() const;
 
   // From now on, jobs are kept out of the memory that the host does not offer. Before any is
@@ -59,6 +61,7 @@ class CgroupTree {
   bool base_is_inherited_;
   os::Cgroup main_;
   os::Cgroup guests_;
+  Bytes guests_memory_ = 0;
   std::weak_ptr<void> awake_;
   std::unique_ptr<MemoryWatch> memory_watch_;
 };

@@ -28,6 +28,7 @@ void Host::start_run(const pb::Start& order) {
   *entry.record.mutable_report()->mutable_run() = order.run();
   entry.record.set_incarnation(incarnation_.tag);
   try {
+    cgroups_.mend();
     if (const std::string why = objection_to(order); !why.empty())
       return refuse(order, Report::REFUSED, why);
     if (const auto in_the_way =

@@ -17,6 +17,8 @@ namespace sublet::server {
 namespace {
 
 constexpr std::size_t most_probe_output = 64 * kibibyte;
+// A start time may be further off than a timer can count.
+constexpr std::chrono::hours longest_sleep{1};
 
 Time time_now() {
   return std::chrono::duration_cast<Time>(std::chrono::system_clock::now().time_since_epoch());
@@ -184,7 +186,8 @@ void Server::commit(wire::Callback then) {
   forecaster_.review();
   clusters_.review();
   if (const auto next = batch_.next_deadline())
-    deadline_.start(*next - batch_.now(), [this] { on_event([] {}); });
+    deadline_.start(std::min<Milliseconds>(*next - batch_.now(), longest_sleep),
+                    [this] { on_event([] {}); });
 }
 
 void Server::run_probe(const ProbeOrder& order) {

@@ -41,7 +41,7 @@ void Terminals::from_user(const Caller& caller, const pb::TerminalCall& call,
   if (job == batch_.jobs().end()) fail(Fault::unknown_job, "the job is gone");
   const pb::JobRecord& record = job->second.record;
   if (!record.is_interactive() ||
-      !(owns(batch_.settings(), record, caller) || is_proxy_of(record, caller)))
+      !(owns(batch_.settings(), record, caller) || is_proxy_of(batch_.settings(), record, caller)))
     fail(Fault::unauthorized, "that is no interactive job of yours");
   expect(job->first);
   Session& session = sessions_.at(job->first);

@@ -55,6 +55,7 @@ class Keeper {
 
   // Until qsub has said how large its window is.
   void await_qsub() {
+    line_.send("");  // tells it that the job is ready
     while (!is_cut_off() && news_.other().version() == 0) step(-1);
   }
 

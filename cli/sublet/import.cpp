@@ -27,6 +27,7 @@ void add_import_command(Command sublet) {
     if (second) files.push_back(*second);
     const torque::Import import = torque::import_site(found_dir(dir), files);
     print(fmt::format("Settings taken over: {}\n", import.taken));
+    print_list("Since the dump leaves them out", import.closed);
     print_list("Without effect", import.without_effect);
     print_list("Not taken over", import.refused);
     if (!import.refused.empty()) fail("not everything was taken over; the rest is in force");

@@ -432,6 +432,7 @@ void fill_defaults(ResourceList& resources, const ResourceList& defaults) {
       });
   for (const auto& [name, value] : defaults) {
     if (has_cpus && std::ranges::count(cpu_names, name) > 0) continue;
+    if (name == "nodect" && resources.contains("procs")) continue;
     if (has_memory && std::ranges::count(memory_names, name) > 0) continue;
     if (name == "gpus" && is_in_every_part(resources, &NodePart::gpus)) continue;
     if (name == "scratch" && is_in_every_part(resources, &NodePart::scratch)) continue;

@@ -43,6 +43,8 @@ bool is_in_any(const Groups& groups, const Caller& caller) {
   return std::ranges::find_first_of(groups, caller.groups) != groups.end();
 }
 
+bool is_root(const Caller& caller) { return caller.from == Caller::From::here && caller.uid == 0; }
+
 bool is_starter(const Settings& settings, const Caller& caller) {
   return caller.from == Caller::From::here && caller.uid == settings.starter;
 }
@@ -124,7 +126,7 @@ bool allows_root(const Settings& settings, const Caller& caller) {
 }
 
 bool is_manager(const Settings& settings, const Caller& caller) {
-  return (caller.from == Caller::From::here && caller.uid == 0) || is_starter(settings, caller) ||
+  return is_root(caller) || is_starter(settings, caller) ||
          holds_office(settings, "managers", caller);
 }
 
@@ -144,21 +146,29 @@ bool owns(const Settings& settings, const pb::JobRecord& job, const Caller& call
 
 // Not a manager's right, since it runs programs as others. Nor does it lead to an office.
 void check_proxy(const Settings& settings, const Caller& caller, const Caller& user) {
-  if (caller.from == Caller::From::here && caller.uid == 0) return;
+  if (is_root(caller)) return;
   if (!holds_office(settings, "acl_proxies", caller)) {
     fail(Fault::unauthorized,
          "only root, and those whom root has put in the server's acl_proxies, may submit for "
          "another user");
   }
-  Caller at_home = user;
-  at_home.from = Caller::From::here;
-  at_home.host.clear();
-  if (user.uid == 0 || is_operator(settings, user) || is_operator(settings, at_home))
+  // From whichever machine or realm they hold it.
+  const auto is_in = [&](std::string_view office) {
+    return std::ranges::any_of(settings.server.list(office), [&](const std::string& entry) {
+      return fits(split(entry, '@')[0], user.name);
+    });
+  };
+  if (user.uid == 0 || is_in("managers") || is_in("operators"))
     fail(Fault::unauthorized, "only root may submit for an operator or a manager");
 }
 
-bool is_proxy_of(const pb::JobRecord& job, const Caller& caller) {
-  return !job.proxy().empty() && job.proxy() == caller.name && caller.from != Caller::From::job;
+bool is_proxy_of(const Settings& settings, const pb::JobRecord& job, const Caller& caller) {
+  return !job.proxy().empty() && job.proxy() == caller.name &&
+         (is_root(caller) || holds_office(settings, "acl_proxies", caller));
+}
+
+bool acts_as_user_of(const Settings& settings, const pb::JobRecord& job, const Caller& caller) {
+  return job.uid() == caller.uid || is_root(caller) || is_proxy_of(settings, job, caller);
 }
 
 bool sees_all_jobs(const Settings& settings, const Caller& caller) {
@@ -168,7 +178,8 @@ bool sees_all_jobs(const Settings& settings, const Caller& caller) {
 bool sees(const Settings& settings, const pb::JobRecord& job, const Caller& caller) {
   if (caller.inside != 0)
     return job.cluster().founder() == caller.inside && !job.cluster().holds_nodes();
-  return job.uid() == caller.uid || is_proxy_of(job, caller) || sees_all_jobs(settings, caller);
+  return job.uid() == caller.uid || is_proxy_of(settings, job, caller) ||
+         sees_all_jobs(settings, caller);
 }
 
 // As in TORQUE, both lists must admit the caller unless acl_logic_or is set.

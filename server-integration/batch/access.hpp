@@ -48,7 +48,9 @@ bool is_owner(const Settings& settings, const pb::Owners& owners, const Caller& 
 bool owns(const Settings& settings, const pb::JobRecord& job, const Caller& caller);
 // Throws unless the caller may submit jobs as `user`.
 void check_proxy(const Settings& settings, const Caller& caller, const Caller& user);
-bool is_proxy_of(const pb::JobRecord& job, const Caller& caller);
+bool is_proxy_of(const Settings& settings, const pb::JobRecord& job, const Caller& caller);
+// Whether the caller may choose what runs under the job's account.
+bool acts_as_user_of(const Settings& settings, const pb::JobRecord& job, const Caller& caller);
 bool sees_all_jobs(const Settings& settings, const Caller& caller);
 bool sees(const Settings& settings, const pb::JobRecord& job, const Caller& caller);
 

@@ -300,6 +300,8 @@ bool Batch::is_ready(const Job& job) const {
 void Batch::update_lane(const Job& job) {
   scheduler::Scheduler& scheduler = scheduler_for(job.record);
   if (is_task(job.number())) track_task(job);
+  if (const auto tasks = arrays_.find(job.number()); tasks != arrays_.end())
+    tasks->second.model.reset();
   if (is_task(job.number()) || job.is_array()) {
     offer_tasks(array_of(job.number()));
   } else if (is_ready(job)) {

@@ -2,6 +2,7 @@
 // goes out as Effects. The caller stores the changes before it sends the orders or any reply.
 #pragma once
 
+#include <climits>
 #include <deque>
 
 #include "common/model/dependency.hpp"
@@ -184,7 +185,7 @@ class Batch {
   // Whether only its array's limit keeps a task from the scheduler.
   bool is_beyond_limit(JobNumber task) const;
   // As in "afterok:12.head". In batch_dependencies.cpp.
-  std::vector<std::string> describe_dependencies(const Job& job) const;
+  std::vector<std::string> describe_dependencies(const Job& job, int most = INT_MAX) const;
   std::vector<std::string> describe_dependents(const Job& job) const;
   // The job whose current attempt this is, while it is placed.
   const Job* placed_job(RunId run) const;
@@ -244,6 +245,7 @@ class Batch {
 
   // In batch_arrays.cpp.
   Job& own_record_for(JobNumber number);
+  Job& add_task(JobNumber number);
   void set_pending(Job& array, IndexSet pending);
   // How many jobs it stands for in the queues' limits.
   int weight_of(const Job& job) const;

@@ -86,6 +86,16 @@ void apply(Options& options, const Job& job, const pb::ChangeJob& request, const
   check_resources(job, request.options(), is_operators);
 }
 
+// These decide what runs, or which files are written, under the job's account.
+void check_impersonation(const Job& job, const pb::ChangeJob& request, const Settings& settings,
+                         const Caller& caller) {
+  for (const char* attribute : {"Output_Path", "Error_Path", "Keep_Files", "Shell_Path_List",
+                                "job_arguments", "stagein", "stageout", "umask"}) {
+    if (names(request, attribute) && !acts_as_user_of(settings, job.record, caller))
+      fail(Fault::unauthorized, "only the job's own user or root may change its {}", attribute);
+  }
+}
+
 void take_over(pb::JobRecord& record, const Submission& revised) {
   const pb::JobRecord& fresh = revised.record;
   *record.mutable_altered() = revised.contents.details;
@@ -125,6 +135,7 @@ std::vector<std::string> Batch::alter(const pb::ChangeJob& request, const Caller
   Job& job = own_unfinished_job(request.job(), caller);
   const bool is_operators = is_operator(settings_, caller);
   if (job.state() == 'E') fail(Fault::bad_state, "the job is ending");
+  check_impersonation(job, request, settings_, caller);
   const bool asks_anew = names(request, "Resource_List") || names(request, "Rerunable");
 
   std::vector<std::pair<Job*, Submission>> revisions;
@@ -172,6 +183,8 @@ void Batch::move(std::string_view job_id, const std::string& queue, const Caller
   const bool is_operators = is_operator(settings_, caller);
   if (!job.is_waiting()) fail(Fault::bad_state, "the job has started");
   if (is_task(job.number())) fail(Fault::bad_state, "an array moves as a whole");
+  if (!is_operators && job.record.uid() != caller.uid)
+    fail(Fault::unauthorized, "only the job's own user or an operator may move it");
   if (job.is_members()) fail(Fault::bad_state, "a cluster's jobs stay in its queue");
   if (!is_operators && !settings_.server.text("submit_hook").empty())
     fail(Fault::unauthorized,

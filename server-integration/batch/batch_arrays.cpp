@@ -10,6 +10,12 @@ namespace {
 constexpr std::size_t most_offered = 64;
 constexpr std::uint32_t most_singled_out = 10'000;
 
+IndexSet without(IndexSet pending, const IndexSet& indices) {
+  pending.erase(indices);
+  check_compact(pending);
+  return pending;
+}
+
 }  // namespace
 
 const ArrayState* Batch::tasks_of(JobNumber job) const {
@@ -23,28 +29,34 @@ bool Batch::is_pending(JobNumber job) const {
 }
 
 Job Batch::pending_task(JobNumber number) const {
-  Job task = jobs_.at(array_of(number));
-  pb::JobRecord& record = task.record;
-  record.set_number(number);
-  record.set_name(name_of_task(record.name(), number));
-  record.clear_array();
-  record.clear_dependencies();
-  record.clear_awaited_jobs();
-  record.clear_has_started();
-  record.clear_comment();
+  std::optional<Job>& model = arrays_.at(array_of(number)).model;
+  if (!model) {
+    pb::JobRecord& record = model.emplace(jobs_.at(array_of(number))).record;
+    record.clear_array();
+    record.clear_dependencies();
+    record.clear_awaited_jobs();
+    record.clear_comment();
+  }
+  Job task = *model;
+  task.record.set_number(number);
+  task.record.set_name(name_of_task(task.record.name(), number));
   return task;
 }
 
 Job& Batch::own_record_for(JobNumber number) {
   if (!is_pending(number)) return jobs_.at(number);
-  Job& array = jobs_.at(array_of(number));
-  IndexSet pending = arrays_.at(array.number()).pending;
-  pending.erase(index_of_task(number));
+  IndexSet left = arrays_.at(array_of(number)).pending;
+  left.erase(index_of_task(number));
+  set_pending(jobs_.at(array_of(number)), std::move(left));
+  return add_task(number);
+}
+
+Job& Batch::add_task(JobNumber number) {
   Job& task = add_job(pending_task(number).record);
-  set_pending(array, std::move(pending));
   announce(JobEvent::Kind::queued, task);
   unsaved_jobs_.insert(number);
   track_task(task);
+  index_in_cluster(task);
   return task;
 }
 
@@ -65,6 +77,8 @@ void Batch::track_task(const Job& task) {
   if (tasks == arrays_.end()) return;
   tasks->second.waiting.erase(task.number());
   tasks->second.placed.erase(task.number());
+  tasks->second.ready.erase(task.number());
+  if (is_ready(task)) tasks->second.ready.insert(task.number());
   if (task.is_waiting()) tasks->second.waiting.insert(task.number());
   if (task.is_placed()) tasks->second.placed.insert(task.number());
 }
@@ -76,14 +90,18 @@ std::map<JobNumber, const Job*> Batch::next_tasks(const Job& array) const {
     room = std::min(room, limit - std::min(limit, tasks.placed.size()));
   std::map<JobNumber, const Job*> next;
   if (array.awaits_others()) return next;
-  for (auto task = tasks.waiting.begin(); task != tasks.waiting.end() && next.size() < room;
-       ++task) {
-    if (is_ready(jobs_.at(*task))) next[*task] = &jobs_.at(*task);
+  auto recorded = tasks.ready.begin();
+  constexpr std::uint32_t none = largest_index + 1;
+  std::uint32_t index = is_ready(array) ? tasks.pending.from(0).value_or(none) : none;
+  while (next.size() < room && (index != none || recorded != tasks.ready.end())) {
+    if (recorded == tasks.ready.end() || index < index_of_task(*recorded)) {
+      next[task_of(array.number(), index)] = &array;
+      index = tasks.pending.from(index + 1).value_or(none);
+    } else {
+      next[*recorded] = &jobs_.at(*recorded);
+      ++recorded;
+    }
   }
-  if (!is_ready(array)) return next;
-  for (auto index = tasks.pending.from(0); index && next.size() < room;
-       index = tasks.pending.from(*index + 1))
-    next[task_of(array.number(), *index)] = &array;
   return next;
 }
 
@@ -145,9 +163,9 @@ void Batch::settle_array(Job& array) {
 // Those that have no record are only counted.
 void Batch::remove_tasks(Job& array, const IndexSet& indices, const Deletion& deletion) {
   const std::vector<JobNumber> recorded = unfinished_tasks(array);
-  IndexSet left = arrays_.at(array.number()).pending;
-  const std::uint32_t before = left.size();
-  left.erase(indices);
+  const IndexSet& pending = arrays_.at(array.number()).pending;
+  const std::uint32_t before = pending.size();
+  IndexSet left = array.record.deleted() ? IndexSet() : without(pending, indices);
   array.record.mutable_array()->set_failed(array.record.array().failed() + before - left.size());
   set_pending(array, std::move(left));
   for (const JobNumber task : recorded) {
@@ -185,7 +203,10 @@ std::vector<JobNumber> Batch::single_out(Job& array, std::string_view tasks) {
   if (numbers.size() > most_singled_out)
     fail(Fault::bad_array, "pick up to {} tasks at a time, or name the whole array",
          most_singled_out);
-  for (const JobNumber task : numbers) own_record_for(task);
+  set_pending(array, without(arrays_.at(array.number()).pending, indices));
+  for (const JobNumber task : numbers) {
+    if (!jobs_.contains(task)) add_task(task);
+  }
   return numbers;
 }
 

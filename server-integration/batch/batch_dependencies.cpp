@@ -86,9 +86,11 @@ Links Batch::plan_links(const pb::JobRecord& job, std::string_view text,
   const DependencyWishes wishes = parse_dependencies(text);
   Links links{.awaited = wishes.awaited, .gathers = wishes.gathers};
   std::map<JobNumber, std::uint32_t> answered;
+  std::set<std::tuple<JobNumber, Condition, bool, std::uint32_t>> named;
   for (const DependencyWish& wish : wishes.links) {
     JobNumber number = 0;
     const Job& other = job_named_in(wish, caller, number);
+    if (!named.emplace(number, wish.condition, wish.is_before, wish.count).second) continue;
     const bool is_sync = wish.condition == Condition::gathered;
     if (wish.count > (wish.is_before ? job : other.record).array().size())
       fail(Fault::bad_dependency, "the array has fewer than {} tasks", wish.count);
@@ -103,6 +105,7 @@ Links Batch::plan_links(const pb::JobRecord& job, std::string_view text,
       }
       links.answered.push_back(number);
     }
+
     if (wish.is_before) {
       links.imposed.emplace_back(number, dependency_on(job.number(), wish));
     } else {
@@ -230,10 +233,13 @@ std::string Batch::describe(const Dependency& dependency) const {
       dependency.count() == 0 ? "" : fmt::format("[{}]", dependency.count()));
 }
 
-std::vector<std::string> Batch::describe_dependencies(const Job& job) const {
+std::vector<std::string> Batch::describe_dependencies(const Job& job, int most) const {
+  const int count = job.record.dependencies_size();
   std::vector<std::string> items;
-  for (const Dependency& dependency : job.record.dependencies())
-    items.push_back(describe(dependency));
+  items.reserve(std::min(count, most));
+  for (int index = 0; index < std::min(count, most); ++index)
+    items.push_back(describe(job.record.dependencies(index)));
+  if (count > most) items.push_back(fmt::format(" and {} more", count - most));
   if (job.record.awaited_jobs() > 0)
     items.push_back(
         fmt::format("{}:{}", job.record.gathers() ? "synccount" : "on", job.record.awaited_jobs()));

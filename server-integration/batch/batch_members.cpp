@@ -90,7 +90,7 @@ Submission Batch::rehearse_for_cluster(const pb::Submit& request, const Caller& 
 }
 
 bool Batch::is_in_charge_of(const Job& job, const Caller& caller) const {
-  if (job.record.uid() == caller.uid || is_proxy_of(job.record, caller)) return true;
+  if (job.record.uid() == caller.uid || is_proxy_of(settings_, job.record, caller)) return true;
   if (!job.is_members()) return false;
   const pb::JobRecord::InCluster& place = job.record.cluster();
   const auto cluster = clusters_.clusters().find(place.founder());

@@ -99,7 +99,10 @@ void Batch::move_routed_jobs() {
       const Job& job = jobs_.at(*numbers.begin());
       if ((next == nullptr || job.number() < *next->begin()) &&
           settings_.queue(way.from).flag("started") && settings_.queue(way.to).flag("enabled") &&
-          has_room(way.to, *job.shape, weight_of(job)))
+          has_room(
+              way.to, *job.shape,
+              weight_of(job) +
+                  (job.is_array() ? static_cast<int>(arrays_.at(job.number()).waiting.size()) : 0)))
         next = &numbers;
     }
     if (next == nullptr) return;

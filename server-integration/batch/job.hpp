@@ -110,8 +110,10 @@ struct ArrayState {
   IndexSet pending;  // as in its record
   // Those that have a record.
   std::set<JobNumber> waiting;
+  std::set<JobNumber> ready;  // of those that wait
   std::set<JobNumber> placed;
   std::map<JobNumber, Offer> offered;  // to the scheduler
+  mutable std::optional<Job> model;    // of a pending task, until the array changes
 };
 
 inline std::string name_of_task(std::string_view name, JobNumber task) {

@@ -106,12 +106,22 @@ pb::Manage::Change translated(pb::Manage::Change change, pb::Manage::Kind kind) 
   std::string name = lower_case(change.attribute());
   const bool is_limit = name.starts_with("resources_max.") || name.starts_with("resources_min.");
   if (kind == pb::Manage::QUEUE && name == "resources_default.neednodes") {
-    std::ranges::replace(*change.mutable_value(), ':', ',');
+    std::vector<std::string> properties;
+    for (const std::string_view word : split(change.value(), ':')) {
+      if (!parse_unsigned(word) && word.find('=') == std::string_view::npos)
+        properties.emplace_back(word);
+    }
+    if (properties.empty() && !change.value().empty())
+      fail(Fault::bad_value,
+           "resources_default.neednodes: it names no property, and resources_default.nodes does "
+           "the rest");
+    change.set_value(join(properties, ","));
     change.set_attribute("required_property");
   } else if (is_limit && name.ends_with(".procct")) {
-    change.set_attribute(name.substr(0, name.find('.')) + ".ncpus");
+    change.set_attribute(name.substr(0, name.find('.')) + ".procs");
   } else if (is_limit && name.ends_with(".nodes")) {
     change.set_attribute(name.substr(0, name.find('.')) + ".nodect");
+    change.set_value(std::string(split(change.value(), ':')[0]));
   }
   return change;
 }

@@ -19,6 +19,8 @@ ResourceList maxima_of(const Attributes& queue, const Settings& settings) {
   return limits;
 }
 
+}  // namespace
+
 void check_type(const pb::JobOptions& options, const Attributes& queue) {
   const bool is_interactive = options.interaction() != pb::BATCH;
   const std::array<std::string_view, 4> types{
@@ -31,8 +33,6 @@ void check_type(const pb::JobOptions& options, const Attributes& queue) {
            options.queue(), type);
   }
 }
-
-}  // namespace
 
 std::string queue_named_in(const pb::JobOptions& options, const Settings& settings) {
   const auto destination = split(options.queue(), '@');

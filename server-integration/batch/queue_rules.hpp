@@ -22,6 +22,9 @@ const Attributes& enter_queue(pb::JobOptions& options, const Caller& caller,
 void pass_through(pb::JobOptions& options, const Caller& caller, const Settings& settings,
                   Arrival arrival);
 
+// Throws for one of its disallowed_types.
+void check_type(const pb::JobOptions& options, const Attributes& queue);
+
 // Checked, and in their canonical form.
 ResourceList wished_resources(const pb::JobOptions& options, const Settings& settings);
 void set_resources(pb::JobOptions& options, const ResourceList& resources);

@@ -19,6 +19,9 @@ constexpr std::int64_t latest_start = 253'402'300'800;  // the end of the year 9
 constexpr Bytes largest_variable = 128 * kibibyte - 2;
 constexpr Bytes largest_environment = 1536 * kibibyte;
 constexpr Bytes largest_options = mebibyte;
+constexpr Bytes largest_indices = 64 * kibibyte;
+// Each of an altered array's tasks has a copy.
+constexpr Bytes largest_altered_array = 16 * kibibyte;
 constexpr Bytes largest_script = 16 * mebibyte;
 
 bool has_null(std::string_view text) { return text.find('\0') != std::string_view::npos; }
@@ -303,6 +306,7 @@ void make_array(pb::JobRecord& record, const pb::JobOptions& options, const Sett
   if (request.indices.size() > parse_unsigned(most).value_or(UINT64_MAX))
     fail(Fault::bad_array, "it has {} tasks, and the server has max_job_array_size = {}",
          request.indices.size(), most);
+  check_compact(request.indices);
   pb::JobRecord::Array& array = *record.mutable_array();
   array.set_request(request.indices.text());
   array.set_pending(array.request());
@@ -408,6 +412,12 @@ std::uint32_t allowed_limit(std::optional<std::uint32_t> wish, const Settings& s
   return wish.value_or(most);
 }
 
+void check_compact(const IndexSet& indices) {
+  if (indices.text().size() > largest_indices)
+    fail(Fault::bad_array, "its indices are too scattered: as ranges, they must fit in {}",
+         format_size(largest_indices));
+}
+
 bool is_mail_address(std::string_view text) {
   const auto is_safe = [](unsigned char c) {
     return std::isalnum(c) != 0 ||
@@ -424,6 +434,7 @@ Submission reconsider(const pb::JobRecord& job, const pb::JobDetails& details, c
   ResourceList resources = wished_resources(options, settings);
   if (how.takes_defaults) add_defaults(resources, options.queue(), settings);
   if (how.heeds_limits) check_limits(resources, options.queue(), settings);
+  if (how.heeds_limits) check_type(options, settings.queue(options.queue()));
   if (job.has_cluster() && (resources.contains("image") || !licences_in(resources).empty()))
     fail(Fault::bad_value,
          "Resource_List: the image and licences are the whole cluster's, and not a job's");
@@ -433,7 +444,13 @@ Submission reconsider(const pb::JobRecord& job, const pb::JobDetails& details, c
                      .home = caller.uid == job.uid() ? caller.home : ""};
   Submission submission = submission_for({}, options, resources, owner, job.number(), settings);
   submission.record.set_image(image_named_in(resources, owner, cluster));
-  if (how.must_fit) check_fits(submission, cluster, settings);
+  if (how.must_fit)
+    job.has_cluster() ? check_feasible(cluster, shape_of(submission.record))
+                      : check_fits(submission, cluster, settings);
+  pb::JobOptions& kept = *submission.contents.details.mutable_options();
+  kept.clear_depend();
+  if (!kept.array().empty() && kept.ByteSizeLong() > largest_altered_array)
+    fail(Fault::bad_array, "its options are too long to be changed; submit it anew");
   return submission;
 }
 

@@ -56,6 +56,8 @@ Submission reconsider(const pb::JobRecord& job, const pb::JobDetails& details, c
 // How many of an array's tasks may run at once; 0 for any number. Throws for a wish beyond the
 // server's.
 std::uint32_t allowed_limit(std::optional<std::uint32_t> wish, const Settings& settings);
+// Throws for indices that are too scattered to be written out at each start of a task.
+void check_compact(const IndexSet& indices);
 // Whether it is safe in a letter's header and among sendmail's arguments.
 bool is_mail_address(std::string_view text);
 // The value of its resource `cluster`; empty if it has none.

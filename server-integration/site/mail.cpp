@@ -27,6 +27,8 @@ std::string headline_for(const JobEvent& event) {
   // A job that ends by itself has no reason recorded.
   const bool was_aborted = job.has_array() ? job.deleted() : !event.detail.empty();
   if (was_aborted && !job.withdrawn() && wants('a')) return "Aborted by PBS Server";
+  if (wants('a') && !Job{job}.first_part().report().delivery_error().empty())
+    return "Post job file processing error";
   const bool has_run = job.has_exit_status() || job.array().started() > 0;
   const bool has_failed = job.exit_status() != 0 || job.array().failed() > 0;
   return has_run && (wants('e') || (has_failed && wants('f'))) ? "Execution terminated" : "";
@@ -55,6 +57,8 @@ std::string body_of(const JobEvent& event, const std::string& headline, const Se
   if (!job.parts().empty()) text += fmt::format("Exec host:  {}\n", job.first_part().exec_host());
   text += headline + '\n';
   if (!event.detail.empty()) text += printable(event.detail) + '\n';
+  if (const std::string& error = job.first_part().report().delivery_error(); !error.empty())
+    text += printable(error) + '\n';
   if (!job.record.has_exit_status()) return text;
   const pb::Usage usage = job.usage();
   return text + fmt::format(

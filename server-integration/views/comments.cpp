@@ -11,7 +11,7 @@
 namespace sublet::server {
 namespace {
 
-constexpr std::size_t dependencies_named = 5;
+constexpr int dependencies_named = 5;
 
 bool is_placed(const Job* job) { return job != nullptr && job->is_placed(); }
 
@@ -52,13 +52,9 @@ std::string comment_on_placed(const Batch& batch, const Job& job) {
 
 std::string comment_on_obstacle(const Batch& batch, const Job& job) {
   const Job& whole = is_task(job.number()) ? batch.jobs().at(array_of(job.number())) : job;
-  if (whole.awaits_others()) {
-    std::vector<std::string> items = batch.describe_dependencies(whole);
-    const std::size_t others = items.size() - std::min(items.size(), dependencies_named);
-    items.resize(items.size() - others);
-    return fmt::format("Held for the dependency {}{}", join(items, ","),
-                       others == 0 ? "" : fmt::format(" and {} more", others));
-  }
+  if (whole.awaits_others())
+    return "Held for the dependency " +
+           join(batch.describe_dependencies(whole, dependencies_named), ",");
   if (job.state() == 'W')
     return "It may start " + scheduler::in_words(Time(job.record.not_before()), batch.now());
   if (const std::string& next = job.record.bound_for(); !next.empty()) {

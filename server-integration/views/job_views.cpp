@@ -17,7 +17,7 @@ constexpr std::size_t most_jobs_scanned = 2000;
 constexpr Bytes most_bytes_in_full_page = 256 * kibibyte;
 
 bool is_private_to(const Caller& caller, const Job& job, const Settings& settings) {
-  return !owns(settings, job.record, caller) && !is_proxy_of(job.record, caller) &&
+  return !owns(settings, job.record, caller) && !is_proxy_of(settings, job.record, caller) &&
          !is_manager(settings, caller);
 }
 

@@ -90,6 +90,14 @@ TEST_F(Arrays, LetSomeTasksBeHeldDeletedOrChanged) {
   EXPECT_THAT([&] { batch->find_job("1[2]"); }, refuses(Fault::unknown_job, "1[2].head"));
 }
 
+TEST_F(Arrays, KeepTheirOrderAndTheirSizeWhateverIsSingledOut) {
+  submit("-t1-100000%1");
+  EXPECT_THAT([&] { batch->signal("1[900]", "TERM", alice); }, refuses(Fault::bad_state));
+  batch->set_holds("1[]", "u", true, alice, "1000-9000");
+  EXPECT_EQ(end("1-1.1"), "start 1-2.1");
+  EXPECT_THAT([&] { submit("-t0-99999:3,1-99999:3"); }, refuses(Fault::bad_array, "scattered"));
+}
+
 TEST_F(Arrays, CountEachTaskAgainstTheLimits) {
   set(pb::Manage::SET, "batch", "max_user_queuable", "10");
   set(pb::Manage::SET, "", "max_job_array_size", "20");

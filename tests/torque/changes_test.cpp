@@ -98,6 +98,9 @@ TEST_F(Changes, NobodyGetsPastTheSubmitHookOrAQueuesListAfterwards) {
   submit("-h");
   EXPECT_THAT([&] { batch->move("1", "owner", alice, reader_of(store)); },
               refuses(Fault::unauthorized, "does not admit"));
+  set(pb::Manage::SET, "", "managers", "bob");
+  EXPECT_THAT([&] { alter("1", "Shell_Path_List", "", bob); },
+              refuses(Fault::unauthorized, "own user"));
   set(pb::Manage::SET, "", "submit_hook", "/bin/true");
   EXPECT_THAT([&] { alter("1", "Resource_List", "ncpus=4"); },
               refuses(Fault::unauthorized, "submit hook"));

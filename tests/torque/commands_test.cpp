@@ -197,7 +197,8 @@ set node testhost status += uname=Linux testhost 3.10 #1 SMP
   for (int round = 0; round < 2; ++round) {
     EXPECT_THAT(result_of("sublet import dump nodes"),
                 AllOf(HasSubstr("dump:12: keep_completed has no effect here"),
-                      HasSubstr("dump:14: log_events"), HasSubstr("dump:15: submit_hosts"),
+                      HasSubstr("dump:14: log_events"), HasSubstr("query_other_jobs = False"),
+                      HasSubstr("dump:15: submit_hosts"),
                       HasSubstr("Not taken over:\n  dump:18: set server frobnication"),
                       Not(HasSubstr("nodes:")), HasSubstr("[1]")));
   }

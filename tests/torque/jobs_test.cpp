@@ -108,14 +108,14 @@ TEST_F(TorqueJobs, OneCommandNeedsNoTerminalAndLosesNoByte) {
 TEST_F(TorqueJobs, FilesAreStagedInAndOutAndNoOnlyCopyIsRemoved) {
   REQUIRE_ROOT();
   open_site();
-  shell("mkdir work back; echo 21 >input; echo mine >work/kept");
+  shell("mkdir work back; echo 21 >input; echo mine >work/kept.res");
   const std::string job =
       submit("read n <work/input; echo $((2 * n)) >work/a.res; echo b >work/b.res; echo same >same",
              R"(-W 'stagein=$PBS_O_WORKDIR/work@testhost:$PBS_O_WORKDIR/input' )"
              R"(-W "stageout=$PWD/work/*.res@localhost:$PWD/back,$PWD/same@testhost:$PWD/same")");
   EXPECT_EQ(exit_status(job), "0");
   EXPECT_EQ(shell("cat back/a.res same input; ls work back"),
-            "42\nsame\n21\nback:\na.res\nb.res\n\nwork:\nkept");
+            "42\nsame\n21\nback:\na.res\nb.res\nkept.res\n\nwork:\nkept.res");
 
   const std::string lost =
       submit("echo x >result", "-W stageout=$PWD/result@testhost:/nowhere/at/all");

@@ -11,6 +11,7 @@ class Workflows : public TorqueSite {
  protected:
   void run_through_a_reclaim(const std::string& command) {
     open_site();
+    as("", "ip link set lo up");  // the engines talk to their workers
     write("square", "#!/bin/sh\ncd \"$(dirname \"$0\")\"; echo $PBS_JOBID >>started\n" +
                         wait_at("go") + "echo $(($1 * $1))\n");
     as("", "chmod 755 square");

@@ -74,9 +74,25 @@ class Importer {
     }
   }
 
+  // What a dump leaves out is off in TORQUE, and a new cluster is more open than that.
+  void close_what_is_unnamed() {
+    if (!named_.contains("server ")) return;
+    if (!named_.contains("query_other_jobs")) close("set server query_other_jobs = False");
+    if (!named_.contains("queue batch")) close("set queue batch enabled = False");
+  }
+
   Import result;
 
  private:
+  void close(const std::string& statement) {
+    try {
+      carry_out("", statement);
+      result.closed.push_back(statement);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::unknown_queue) throw;
+    }
+  }
+
   void noting(const std::string& place, std::string_view what, const std::function<void()>& step) {
     try {
       step();
@@ -92,6 +108,9 @@ class Importer {
     if (instruction.verb != Verb::create && instruction.verb != Verb::set)
       fail(Fault::usage, "only create and set are imported");
     for (const std::string& name : instruction.names) {
+      if (instruction.kind != pb::Manage::NODE)
+        named_.insert((instruction.kind == pb::Manage::QUEUE ? "queue " : "server ") + name);
+      for (const auto& change : instruction.changes) named_.insert(lower_case(change.attribute()));
       if (instruction.verb == Verb::create) create(instruction.kind, name);
       if (instruction.changes.empty()) continue;
       const pb::Reply reply =
@@ -113,6 +132,7 @@ class Importer {
   }
 
   wire::Client client_;
+  std::set<std::string> named_;     // objects and attributes
   std::set<std::string> warnings_;  // a thousand nodes may have the same
 };
 
@@ -128,6 +148,7 @@ Import import_site(const os::ClusterDir& dir, const std::vector<std::string>& fi
   Importer importer(dir);
   for (std::size_t index = 0; index < files.size(); ++index)
     importer.read(files[index], texts[index]);
+  importer.close_what_is_unnamed();
   return importer.result;
 }
 

@@ -13,6 +13,7 @@ struct Import {
   // Each with its place.
   std::vector<std::string> without_effect;
   std::vector<std::string> refused;
+  std::vector<std::string> closed;  // statements for what the dump leaves out
 };
 
 // Each file is the output of qmgr's `print`, or a `nodes` file. Importing one again changes
