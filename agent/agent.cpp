@@ -10,6 +10,7 @@
 #include "agent/process_tree.hpp"
 #include "common/os/machine.hpp"
 #include "common/wire/convert.hpp"
+#include "common/wire/versions.hpp"
 
 namespace sublet::agent {
 namespace {
@@ -88,7 +89,8 @@ void Agent::greet(const pb::ToAgent::Greet& greeting) {
   on_server_away();  // another daemon may have taken their requests
   pb::FromAgent message;
   pb::FromAgent::Snapshot& snapshot = *message.mutable_snapshot();
-  snapshot.set_version(wire::protocol_version);
+  snapshot.set_version(wire::base_protocol);
+  snapshot.set_latest_protocol(wire::latest_protocol);
   snapshot.set_nonce(greeting.nonce());
   snapshot.set_instance(instance_);
   for (const auto& [run, job] : jobs_) *snapshot.add_runs() = job->report();

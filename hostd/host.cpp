@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/os/log.hpp"
 #include "common/os/machine.hpp"
 #include "common/wire/convert.hpp"
 #include "hostd/drivers.hpp"
@@ -248,6 +249,29 @@ std::vector<Host::UserRun> Host::runs_of(const std::string& user) const {
         {run->order().program().job_id(), run->cgroup(), report.phase() == Report::STOPPED});
   }
   return found;
+}
+
+PendingCommand Host::begin_reboot(const std::string& incarnation) {
+  if (incarnation != incarnation_.tag) return [] { return ""; };
+  if (!runs_.empty()) fail("it still has jobs");
+  const auto error = std::make_shared<std::optional<std::string>>();
+  duties_.reboot([this, error](const std::string& why) {
+    *error = why;
+    announce();
+  });
+  return [error] {
+    if (!error->value_or("").empty()) fail("{}", **error);
+    return *error;
+  };
+}
+
+// An agent lasts as long as its slot, which an upgrade leaves running for the sake of its jobs.
+void Host::renew_idle_agents() {
+  for (const auto& slot : slots_) {
+    if (!slot->has_outdated_agent() || !runs_in(*slot).empty()) continue;
+    log::info("restarting slot {}, which is idle, to upgrade its agent", slot->config().name);
+    slot->restart("");
+  }
 }
 
 void Host::set_reclaimed(bool reclaimed) {

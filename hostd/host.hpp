@@ -63,6 +63,8 @@ class Host {
 
   // For a console, a network or a volume. Throws if it cannot be carried out.
   PendingCommand begin_cluster_call(const pb::ToHost::Call& call);
+  // Does nothing if the host is past that incarnation. Throws while it has runs.
+  PendingCommand begin_reboot(const std::string& incarnation);
 
  private:
   void add_slot(const SlotConfig& config);
@@ -118,6 +120,7 @@ class Host {
   void on_agent_snapshot(Slot& slot, const pb::FromAgent::Snapshot& snapshot);
   void on_agent_report(Slot& slot, const pb::FromAgent& report);
   void on_run_ended(RunId run);
+  void renew_idle_agents();
   void settle();
   void time_guest_boots();
   void check_usage(unsigned round);

@@ -114,6 +114,7 @@ bool Host::has_own_slots(const Slot& pool) const {
 void Host::tend_soon() {
   if (tending_.pending()) return;
   tending_.start({}, [this] {
+    if (settles_) renew_idle_agents();
     if (bootable_) tend_bootable_slot();
     for (auto own = own_slots_.begin(); own != own_slots_.end();) tend_own_slot((own++)->first);
     settle();

@@ -242,6 +242,7 @@ void Host::on_run_ended(RunId run) {
   arbiter_.release(run);
   runs_.erase(run);
   own_slots_.erase(run);
+  if (std::ranges::any_of(slots_, &Slot::has_outdated_agent)) tend_soon();
   settle();
 }
 

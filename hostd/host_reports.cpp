@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/model/version.hpp"
+#include "common/wire/versions.hpp"
 #include "hostd/images/job_folders.hpp"
 #include "hostd/network.hpp"
 
@@ -45,6 +47,8 @@ pb::HostDescription describe_host(const HostConfig& config, const os::ClusterDir
   host.set_memory(config.memory);
   host.set_sharing(std::string(name_of(config.sharing)));
   host.set_incarnation(incarnation);
+  host.set_latest_protocol(wire::latest_protocol);
+  host.set_version(std::string(version()));
   host.mutable_warnings()->Assign(shortcomings.begin(), shortcomings.end());
   const std::vector<SlotAddress> addresses = slot_addresses(config, dir, patience_with_names);
   for (std::size_t index = 0; index < addresses.size(); ++index) {

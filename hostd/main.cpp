@@ -68,6 +68,7 @@ int run(const Options& options) {
   return os::run_daemon(options.ready_descriptor, [&](const std::function<void()>& ready) {
     os::make_directory(source.dir.host_state(), 0711);
     const os::Fd lock = os::lock_pid_file(source.dir.hostd_pid());
+    log::rotate(source.dir.hostd_log());
     if (!options.tear_down) return serve(source, ready);
     tear_down(source);
     ready();

@@ -5,6 +5,7 @@
 #include "common/os/machine.hpp"
 #include "common/wire/client.pb.h"
 #include "common/wire/convert.hpp"
+#include "common/wire/versions.hpp"
 
 namespace sublet::hostd {
 namespace {
@@ -20,7 +21,12 @@ ServerLink::ServerLink(wire::EventLoop& loop, const os::ClusterDir& dir, Host& h
     : host_(host),
       extension_(std::move(extension)),
       state_file_(dir.host_link()),
-      dialer_(loop, dir),
+      dialer_(loop, dir,
+              [this](std::unique_ptr<wire::Channel> channel, const std::string&) {
+                lose("the other server has taken over");
+                retry_.cancel();
+                greet(std::move(channel));
+              }),
       output_(loop),
       trouble_("it has only just started"),
       retry_(loop),
@@ -45,7 +51,7 @@ void ServerLink::greet(std::unique_ptr<wire::Channel> channel) {
   channel_ = std::move(channel);
   channel_->set_handlers({on_message, [this] { lose("it closed the connection"); }});
   pb::Request hello;
-  hello.set_version(wire::protocol_version);
+  hello.set_version(wire::base_protocol);
   pb::FromHost& snapshot = *hello.mutable_host_hello() = host_.snapshot();
   extension_.add_news(snapshot, true);
   if (dialer_.is_remote()) add_ping(snapshot);
@@ -129,6 +135,7 @@ void ServerLink::obey(const pb::ToHost& order) {
 PendingCommand ServerLink::begin(const pb::ToHost::Call& call) {
   if (call.has_command()) return begin_command(host_, call.command());
   if (call.has_host_command()) return extension_.begin_command(call.host_command());
+  if (call.has_reboot()) return host_.begin_reboot(call.reboot());
   if (!call.has_output()) return host_.begin_cluster_call(call);
   const auto result = std::make_shared<std::optional<delivery::Written>>();
   output_.write(call.output(), [this, result](const delivery::Written& written) {

@@ -188,7 +188,7 @@ void Slot::on_agentless_contact() {
 // A serial line loses what is sent before the guest listens, so there the greeting is repeated.
 void Slot::greet() {
   pb::ToAgent order;
-  order.mutable_greet()->set_version(wire::protocol_version);
+  order.mutable_greet()->set_version(wire::base_protocol);
   order.mutable_greet()->set_nonce(nonce_);
   if (pace_ != Pace::frozen || driver_->machine() == nullptr) link_->send(order);
   if (driver_->capabilities().framing == wire::Framing::serial)
@@ -215,11 +215,12 @@ void Slot::on_message(const std::string& bytes) {
 }
 
 void Slot::on_snapshot(const pb::FromAgent::Snapshot& snapshot) {
-  if (snapshot.version() != wire::protocol_version) {
+  if (snapshot.version() != wire::base_protocol) {
     return fail_boot(fmt::format("its agent speaks protocol {}", snapshot.version()));
   }
   answered_ = true;
   agent_instance_ = snapshot.instance();
+  agent_protocol_ = wire::protocol_of(snapshot);
   link_retry_.cancel();
   deadline_.cancel();
   next_backoff_ = first_backoff;

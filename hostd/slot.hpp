@@ -7,6 +7,7 @@
 #include "common/model/job.hpp"
 #include "common/wire/agent.pb.h"
 #include "common/wire/channel.hpp"
+#include "common/wire/versions.hpp"
 #include "hostd/config/config.hpp"
 
 namespace sublet::hostd {
@@ -65,6 +66,11 @@ class Slot {
 
   // Of the agent that answered last.
   std::uint64_t agent_instance() const { return agent_instance_; }
+  std::uint32_t agent_protocol() const { return agent_protocol_; }
+  // So that a restart would bring a newer one.
+  bool has_outdated_agent() const {
+    return answered_ && !booted_by_us_ && agent_protocol_ < wire::latest_protocol;
+  }
   void send(const pb::ToAgent& order, std::vector<os::Fd> descriptors = {});
 
   // For a virtual machine, whose runs all share one pace and one fate.
@@ -117,6 +123,7 @@ class Slot {
   std::uint64_t nonce_ = 0;
   bool answered_ = false;
   std::uint64_t agent_instance_ = 0;
+  std::uint32_t agent_protocol_ = wire::latest_protocol;
 
   driver::Pace pace_ = driver::Pace::full;
   std::set<RunId> runs_;

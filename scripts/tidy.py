@@ -52,7 +52,7 @@ def main() -> int:
     version = subprocess.run([TIDY, "--version"], check=True, stdout=subprocess.PIPE).stdout
     named = {Path(name).resolve() for name in sys.argv[1:]}
     entries = [entry for entry in json.loads((ROOT / "build/compile_commands.json").read_text())
-               if not entry["file"].endswith(".pb.cc")
+               if not entry["file"].endswith(".cc")  # which are generated
                and (not named or Path(entry["file"]).resolve() in named)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         clean = list(pool.map(lambda entry: is_clean(entry, version), entries))

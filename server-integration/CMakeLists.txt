@@ -13,17 +13,15 @@ sublet_library(sublet_batch
           batch/batch_limits.cpp batch/batch_loads.cpp batch/batch_members.cpp
           batch/batch_policy.cpp batch/batch_runs.cpp batch/job.cpp batch/licence_probe.cpp
           batch/maintenance.cpp batch/manage.cpp batch/manage_hosts.cpp batch/settings.cpp
-          batch/start_order.cpp batch/submission.cpp
+          batch/reboots.cpp batch/start_order.cpp batch/submission.cpp
           views/cluster_views.cpp views/comments.cpp views/job_views.cpp views/why.cpp
   USES sublet_forecast sublet_image_registry sublet_store_messages sublet_wire)
 
-sublet_library(sublet_store
-  SOURCES store/committer.cpp store/sqlite.cpp store/sqlite_store.cpp
-  USES sublet_store_messages sublet_wire SQLite::SQLite3)
+add_subdirectory(store)
 
 sublet_program(sublet-server
-  SOURCES forecaster.cpp links/clients.cpp links/host_links.cpp main.cpp requests.cpp server.cpp
-          server_requests.cpp terminals.cpp
+  SOURCES forecaster.cpp links/clients.cpp links/host_links.cpp links/request_lanes.cpp main.cpp
+          outbox.cpp requests.cpp server.cpp server_requests.cpp takeover.cpp terminals.cpp
   USES sublet_batch sublet_delivery sublet_gate sublet_store CLI11::CLI11)
 
 add_subdirectory(clusters)

@@ -7,23 +7,41 @@
 #include "common/model/version.hpp"
 #include "common/os/daemon.hpp"
 #include "common/os/log.hpp"
+#include "common/os/machine.hpp"
 #include "common/os/pid_file.hpp"
+#include "common/os/process.hpp"
 #include "server-integration/server.hpp"
-#include "server-integration/store/sqlite_store.hpp"
+#include "server-integration/takeover.hpp"
 
 namespace sublet::server {
 namespace {
 
+// What is in memory may be ahead of the store, or behind it. The same process begins again, so that
+// whatever watches it sees no change.
+[[noreturn]] void begin_anew(const os::ClusterDir& dir) {
+  std::vector<std::string> arguments{os::sibling_program("sublet-server"), "--dir", dir.path()};
+  ::execv(arguments[0].c_str(), os::c_strings(arguments).data());
+  os::fail_errno("cannot run {}", arguments[0]);
+}
+
 void serve(const os::ClusterDir& dir, const std::function<void()>& ready) {
   os::make_directory(dir.server_state(), 0700);
   const os::Fd lock = os::lock_pid_file(dir.server_pid());
-  SqliteStore store(dir.server_state() / "store.db");
+  log::rotate(dir.server_log());
+  const std::unique_ptr<Store> store = take_store(dir, ready);
   wire::EventLoop loop;
-  const Server server(loop, dir, store);
-  for (const int number : {SIGTERM, SIGINT}) loop.on_signal(number, [&loop] { loop.stop(); });
-  log::info("sublet-server {} serves {}", version(), dir.path().string());
-  ready();
-  loop.run();
+  std::optional<Server> server;
+  try {
+    server.emplace(loop, dir, *store);
+    for (const int number : {SIGTERM, SIGINT}) loop.on_signal(number, [&loop] { loop.stop(); });
+    log::info("sublet-server {} serves {}", version(), dir.path().string());
+    ready();
+    loop.run();
+  } catch (const StoreLost& error) {
+    log::warning("the store is lost, and jobs carry on: {}", error.what());
+    ready();
+    begin_anew(dir);
+  }
   log::info("exiting; jobs carry on");
 }
 

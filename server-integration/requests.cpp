@@ -9,6 +9,13 @@
 namespace sublet::server {
 namespace {
 
+bool only_looks(const pb::ClusterCommand& command) {
+  using Command = pb::ClusterCommand;
+  constexpr std::array verbs{Command::LIST, Command::AWAIT, Command::CONSOLE,
+                             Command::LIST_NETWORKS, Command::LIST_VOLUMES};
+  return std::ranges::count(verbs, command.verb()) > 0;
+}
+
 // Returns the warnings.
 std::vector<std::string> change_job(const pb::ChangeJob& request, const Caller& caller,
                                     Batch& batch, Store& store) {
@@ -54,6 +61,30 @@ std::vector<std::string> change_job(const pb::ChangeJob& request, const Caller& 
 
 }  // namespace
 
+bool changes_nothing(const pb::Request& request) {
+  switch (request.request_case()) {
+    case pb::Request::kSubmit:
+    case pb::Request::kChangeJob:
+    case pb::Request::kOwnerCommand:
+    case pb::Request::kInvitation:
+      return false;
+    case pb::Request::kManage:
+      return request.manage().verb() == pb::Manage::LIST;
+    case pb::Request::kHostCommand:
+      return request.host_command().verb() >= pb::HostCommand::RELOAD;
+    case pb::Request::kMaintenance:
+      return request.maintenance().verb() == pb::MaintenanceCommand::LIST;
+    case pb::Request::kImageCommand:
+      return request.image_command().verb() <= pb::ImageCommand::SHOW;
+    case pb::Request::kClusterCommand:
+      return only_looks(request.cluster_command());
+    case pb::Request::kReboot:
+      return request.reboot().verb() == pb::RebootCommand::SHOW;
+    default:
+      return true;
+  }
+}
+
 pb::Reply answer(const pb::Request& request, const Caller& caller, Batch& batch, Store& store) {
   pb::Reply reply;
   std::vector<std::string> warnings;
@@ -61,6 +92,9 @@ pb::Reply answer(const pb::Request& request, const Caller& caller, Batch& batch,
     Batch::Receipt receipt = batch.submit(request.submit(), caller);
     reply.set_job_id(batch.settings().job_id(batch.jobs().at(receipt.job).record));
     warnings = std::move(receipt.warnings);
+  } else if (request.list_jobs().history()) {
+    *reply.mutable_jobs() = list_history(batch, request.list_jobs(), caller, reader_of(store),
+                                         std::bind_front(&Store::history, &store));
   } else if (request.has_list_jobs()) {
     *reply.mutable_jobs() = list_jobs(batch, request.list_jobs(), caller, reader_of(store));
   } else if (request.has_change_job()) {

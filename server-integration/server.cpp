@@ -9,9 +9,11 @@
 
 #include "common/os/log.hpp"
 #include "common/os/machine.hpp"
+#include "common/wire/versions.hpp"
 #include "server-integration/batch/start_order.hpp"
 #include "server-integration/clusters/plans.hpp"
 #include "server-integration/site/launcher.hpp"
+#include "server-integration/store/postgres_store.hpp"
 
 namespace sublet::server {
 namespace {
@@ -68,11 +70,18 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store)
 Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, StoredCluster stored)
     : loop_(loop),
       store_(store),
+      files_(store.is_shared() ? std::optional(KeptFiles(dir, stored.entries)) : std::nullopt),
       notebook_(loop, stored.entries, [this] { on_event([] {}); }),
-      batch_(std::move(stored), {os::host_name(), ::geteuid(), exists(dir.server_config())},
-             make_secret, time_now()),
-      committer_(loop, store),
+      batch_({stored.counters, std::move(stored.server), std::move(stored.hosts),
+              std::move(stored.jobs), stored.entries},
+             {os::host_name(), ::geteuid(), exists(dir.server_config())}, make_secret, time_now()),
+      reboots_(batch_, stored.entries),
+      outbox_(
+          loop, store, batch_,
+          {std::bind_front(&Server::send, this), std::bind_front(&Server::on_store_trouble, this)}),
+      lanes_(loop, std::bind_front(&Server::take_turn, this)),
       deadline_(loop),
+      file_check_(loop),
       probe_(loop),
       program_checks_(loop, {.at_once = 4, .room = 100}),
       directory_(loop),
@@ -81,7 +90,11 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, S
       clients_(loop, dir, directory_,
                {.on_request = std::bind_front(&Server::on_request, this),
                 .on_host = std::bind_front(&HostLinks::add_local, &hosts_),
-                .on_left = [this](const std::string& principal) { tickets_.review(principal); }}),
+                .on_left =
+                    [this](const std::string& principal) {
+                      tickets_.review(principal);
+                      stir_files();
+                    }}),
       tickets_(loop, dir.server_state() / "tickets",
                {.is_needed =
                     [this](const std::string& principal) {
@@ -90,6 +103,7 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, S
                 .on_change =
                     [this](const std::string& principal) {
                       for (const auto& [name, host] : batch_.hosts()) send_tickets(host, principal);
+                      stir_files();
                     }}),
       images_(loop, dir, batch_, hosts_, std::bind_front(&Server::on_event, this)),
       clusters_(loop, batch_, hosts_,
@@ -106,7 +120,9 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, S
         on_event([&] { batch_.reject(job, "terminal", "Deleted, as its qsub has gone"); });
       }) {
   if (batch_.settings().networked) open_gate(dir);
-  for (const auto& [name, host] : batch_.hosts()) hosts_.await_return(name);
+  // The server before us may have given leases for that much longer.
+  const Milliseconds overlap = store.is_shared() ? PostgresStore::tenure : Milliseconds();
+  for (const auto& [name, host] : batch_.hosts()) hosts_.await_return(name, overlap);
   commit();
 }
 
@@ -118,8 +134,12 @@ void Server::open_gate(const os::ClusterDir& dir) {
                                              .host = name_at(batch_, address),
                                              .principal = user.principal});
   };
-  gate_.emplace(loop_, dir, tickets_,
-                Gate::Events{std::bind_front(&HostLinks::add_remote, &hosts_), on_user});
+  const auto on_roster_change = [this](wire::Callback then) {
+    on_event([this] { stir_files(); }, std::move(then));
+  };
+  gate_.emplace(
+      loop_, dir, tickets_, batch_.counters().epoch,
+      Gate::Events{std::bind_front(&HostLinks::add_remote, &hosts_), on_user, on_roster_change});
 }
 
 HostLinks::Events Server::host_events() {
@@ -163,7 +183,9 @@ void Server::on_event(const wire::Callback& event, wire::Callback then) {
 }
 
 void Server::commit(wire::Callback then) {
+  reboots_.review();
   Effects effects = batch_.take_effects();
+  const std::vector<Reboots::Order> reboots = reboots_.take_effects(effects);
   if (effects.probe) run_probe(*effects.probe);
   for (const JobEvent& event : effects.job_events) {
     if (event.kind == JobEvent::Kind::queued && event.record.is_interactive())
@@ -171,23 +193,56 @@ void Server::commit(wire::Callback then) {
   }
   wire::Callback write_records = accounting_.record(effects);
   notebook_.take_changes(effects.changes);
+  if (files_) files_->take_changes(effects.changes);
   Changes changes = std::move(effects.changes);
-  committer_.commit(std::move(changes), [this, stored = std::move(effects), then = std::move(then),
-                                         write_records = std::move(write_records)]() mutable {
-    for (const HostOrder& order : stored.orders) send(order);
-    mail_.announce(stored.job_events);
-    terminals_.review();
-    event_hooks_.announce(std::move(stored.job_events), std::move(stored.slot_events));
-    if (then) then();
-    if (write_records) write_records();
-    for (const std::string& line : stored.log) log::write(log::Level::info, line);
-    for (const std::string& principal : stored.idle_principals) tickets_.review(principal);
-  });
+  std::vector<HostOrder> orders = std::move(effects.orders);
+  outbox_.commit(std::move(changes), std::move(orders),
+                 [this, reboots, stored = std::move(effects), then = std::move(then),
+                  write_records = std::move(write_records)]() mutable {
+                   for (const Reboots::Order& order : reboots) send_reboot(order);
+                   mail_.announce(stored.job_events);
+                   terminals_.review();
+                   event_hooks_.announce(std::move(stored.job_events),
+                                         std::move(stored.slot_events));
+                   if (then) then();
+                   if (write_records) write_records();
+                   for (const std::string& line : stored.log) log::write(log::Level::info, line);
+                   for (const std::string& principal : stored.idle_principals)
+                     tickets_.review(principal);
+                   if (!stored.idle_principals.empty()) stir_files();
+                 });
   forecaster_.review();
   clusters_.review();
-  if (const auto next = batch_.next_deadline())
-    deadline_.start(std::min<Milliseconds>(*next - batch_.now(), longest_sleep),
+  const Time next = std::min(batch_.next_deadline().value_or(Time::max()),
+                             reboots_.next_deadline().value_or(Time::max()));
+  if (next != Time::max())
+    deadline_.start(std::min<Milliseconds>(next - batch_.now(), longest_sleep),
                     [this] { on_event([] {}); });
+}
+
+void Server::on_store_trouble(const std::set<JobNumber>& refused) {
+  on_event([&] {
+    batch_.pause_starts(!outbox_.trouble().empty());
+    for (const JobNumber job : refused) batch_.take_back(job, "the server's disk was full");
+  });
+}
+
+// Once more a little later, since tickets are written and destroyed off the loop.
+void Server::stir_files() {
+  if (!files_) return;
+  files_->stir();
+  if (!file_check_.pending())
+    file_check_.start(Seconds(1), [this] { on_event([this] { files_->stir(); }); });
+}
+
+// A host that goes away before it answers is most likely rebooting.
+void Server::send_reboot(const Reboots::Order& order) {
+  pb::ToHost::Call call;
+  call.set_reboot(order.incarnation);
+  hosts_.call(order.host, std::move(call), [this, host = order.host](const pb::Reply& reply) {
+    if (reply.fault() != 0 && reply.fault() != static_cast<int>(Fault::host_down))
+      on_event([&] { reboots_.on_failure(host, reply.error()); });
+  });
 }
 
 void Server::run_probe(const ProbeOrder& order) {
@@ -223,6 +278,15 @@ void Server::send(const HostOrder& order) {
     pb::ToHost message;
     *message.mutable_start() =
         start_order(batch_, job, *index, contents_of(reader_of(store_, true), job.record).value());
+    if (wire::protocol_needed(message.start()) >
+        wire::protocol_of(batch_.hosts().at(order.host).description)) {
+      return loop_.post([this, run, host = order.host] {
+        on_event([&] {
+          batch_.fail_start(run, host,
+                            fmt::format("the daemon of host {} is too old for this job", host));
+        });
+      });
+    }
     hosts_.send(order.host, std::move(message));
   }
   send_ticket(job, *index);

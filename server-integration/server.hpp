@@ -4,16 +4,19 @@
 #include "common/os/script.hpp"
 #include "common/wire/errand.hpp"
 #include "server-integration/batch/batch.hpp"
+#include "server-integration/batch/reboots.hpp"
 #include "server-integration/clusters/desk.hpp"
 #include "server-integration/forecaster.hpp"
 #include "server-integration/gate/gate.hpp"
 #include "server-integration/images/desk.hpp"
 #include "server-integration/links/host_links.hpp"
+#include "server-integration/links/request_lanes.hpp"
+#include "server-integration/outbox.hpp"
 #include "server-integration/site/accounting.hpp"
 #include "server-integration/site/event_hooks.hpp"
 #include "server-integration/site/mail.hpp"
 #include "server-integration/site/submit_hook.hpp"
-#include "server-integration/store/committer.hpp"
+#include "server-integration/store/kept_files.hpp"
 #include "server-integration/terminals.hpp"
 
 namespace sublet::server {
@@ -32,6 +35,10 @@ class Server {
   void on_event(const wire::Callback& event, wire::Callback then = {});
   // Sends the orders and calls `then` once the changes so far are on disk.
   void commit(wire::Callback then = {});
+  void on_store_trouble(const std::set<JobNumber>& refused);
+  // The next commit takes along what has changed in the server's small files.
+  void stir_files();
+  void send_reboot(const Reboots::Order& order);
   void run_probe(const ProbeOrder& order);
   void take_probe(const os::ScriptResult& result);
   void send(const HostOrder& order);
@@ -43,6 +50,9 @@ class Server {
 
   // Requests, in server_requests.cpp.
   void on_request(const Caller& caller, const pb::Request& request, const Respond& respond);
+  void take_turn(const Caller& caller, const pb::Request& request, const Respond& respond);
+  void require_room(const Caller& caller, const pb::Request& request) const;
+  void call_host(const std::string& host, const pb::ToHost::Call& call, const Respond& respond);
   void carry_out(const Caller& caller, const pb::Request& request, const Respond& respond);
   void submit_for(const Caller& proxy, pb::Request request, const Respond& respond);
   void shut_down(const Caller& caller, const Respond& respond);
@@ -52,16 +62,19 @@ class Server {
   void command_host(const Caller& caller, pb::HostCommand command, const Respond& respond);
   std::string invite(const Caller& caller, const pb::Invitation& invitation);
   void on_job_call(const std::string& host, const pb::JobCall& call);
-  void on_call_from_inside(const Job& job, uid_t uid, const pb::Request& request,
-                           const Respond& respond);
+  pb::Reply answer_inside(const Caller& caller, const pb::Request& request);
   void deliver(const Job& job, pb::OutputPiece piece, const Respond& respond);
 
   wire::EventLoop& loop_;
   Store& store_;
+  std::optional<KeptFiles> files_;  // in a shared store
   Notebook notebook_;
   Batch batch_;
-  Committer committer_;
+  Reboots reboots_;
+  Outbox outbox_;
+  RequestLanes lanes_;
   wire::Timer deadline_;
+  wire::Timer file_check_;
   wire::Errand probe_;
   Turns program_checks_;
   accounts::Directory directory_;

@@ -2,6 +2,7 @@
 #include "common/delivery/protocol.hpp"
 #include "common/model/text.hpp"
 #include "common/os/log.hpp"
+#include "common/wire/versions.hpp"
 #include "server-integration/batch/manage.hpp"
 #include "server-integration/batch/start_order.hpp"
 #include "server-integration/clusters/members.hpp"
@@ -53,22 +54,52 @@ std::string find_fault(const std::map<std::string, std::string>& programs,
 
 }  // namespace
 
+// The server's own user must be able to raise the limit.
 void Server::on_request(const Caller& caller, const pb::Request& request, const Respond& respond) {
-  const Respond when_stored = [this, respond](const pb::Reply& reply) {
-    commit([respond, reply] { respond(reply); });
+  const bool is_own = caller.from == Caller::From::here && caller.inside == 0 &&
+                      caller.uid == batch_.settings().starter;
+  lanes_.add(caller, request, respond,
+             is_own ? 0 : batch_.settings().server.number("max_request_rate"));
+}
+
+void Server::take_turn(const Caller& caller, const pb::Request& request, const Respond& respond) {
+  const Respond when_stored = [this, respond,
+                               only_reads = changes_nothing(request)](const pb::Reply& reply) {
+    commit(outbox_.hold(reply, respond, only_reads));
   };
   advance();
-  refuse_on_error(caller, when_stored, [&] { carry_out(caller, request, when_stored); });
+  refuse_on_error(caller, when_stored, [&] {
+    if (caller.inside == 0) return carry_out(caller, request, when_stored);
+    if (request.has_terminal())
+      return terminals_.from_user(caller, request.terminal(), when_stored);
+    when_stored(answer_inside(caller, request));
+  });
+}
+
+// A qsub that only repeats itself has its job already.
+void Server::require_room(const Caller& caller, const pb::Request& request) const {
+  const std::string trouble = outbox_.trouble();
+  if (trouble.empty() || changes_nothing(request)) return;
+  if (!request.has_submit() || !batch_.knows_request(caller.uid, request.submit().request_id()))
+    fail(Fault::no_room, "{}", trouble);
+}
+
+// After the orders so far, unless those wait for room in the store.
+void Server::call_host(const std::string& host, const pb::ToHost::Call& call,
+                       const Respond& respond) {
+  if (!outbox_.trouble().empty()) return hosts_.call(host, call, respond);
+  commit([this, host, call, respond] { hosts_.call(host, call, respond); });
 }
 
 void Server::carry_out(const Caller& caller, const pb::Request& request, const Respond& respond) {
-  if (request.version() != wire::protocol_version) {
-    fail(Fault::bad_request, "this server speaks protocol {}, not {}", wire::protocol_version,
-         request.version());
+  if (request.version() < wire::base_protocol || request.version() > wire::latest_protocol) {
+    fail(Fault::bad_request, "this server speaks protocols {} to {}, not {}; upgrade it first",
+         wire::base_protocol, wire::latest_protocol, request.version());
   }
   if (request.has_host_hello())
     fail(Fault::unauthorized, "a host daemon must run as the server's own user");
   check_admitted(batch_.settings(), caller);
+  require_room(caller, request);
   if (request.has_terminal()) return terminals_.from_user(caller, request.terminal(), respond);
   if (request.has_shut_down()) return shut_down(caller, respond);
   if (!(request.has_submit() ? request.submit() : request.dry_run()).options().proxy_for().empty())
@@ -84,13 +115,16 @@ void Server::carry_out(const Caller& caller, const pb::Request& request, const R
   if (request.has_host_command()) return command_host(caller, request.host_command(), respond);
   if (request.has_invitation()) return respond(with_text(invite(caller, request.invitation())));
   if (request.has_manage()) return run_qmgr(caller, request, respond);
-  if (!request.has_slot_command()) return respond(answer(request, caller, batch_, store_));
+  if (request.has_reboot()) return respond(reboots_.on_request(request.reboot(), caller));
+  if (!request.has_slot_command()) {
+    pb::Reply reply = answer(request, caller, batch_, store_);
+    if (reply.has_status()) reply.mutable_status()->set_trouble(outbox_.trouble());
+    return respond(reply);
+  }
   authorise(batch_, request.slot_command(), caller);
   pb::ToHost::Call call;
   *call.mutable_command() = request.slot_command();
-  commit([this, call, respond, host = batch_.find_node(call.command().slot()).host.name()] {
-    hosts_.call(host, call, respond);
-  });
+  call_host(batch_.find_node(call.command().slot()).host.name(), call, respond);
 }
 
 // From here on it is that user's request, without the proxy's ticket.
@@ -121,13 +155,15 @@ void Server::shut_down(const Caller& caller, const Respond& respond) {
     fail(Fault::unauthorized, "only an operator or a manager may stop the server");
   log::warning("stopped by {}", caller.describe());
   respond({});
-  commit([this] { loop_.post([this] { loop_.stop(); }); });
+  const auto stop = [this] { loop_.post([this] { loop_.stop(); }); };
+  outbox_.trouble().empty() ? commit(stop) : stop();
 }
 
 // After the submit hook, if there is one.
 void Server::take_job(const Caller& caller, const pb::Request& request, const Respond& respond) {
   refuse_on_error(caller, respond, [&] {
     if (request.has_dry_run()) return forecaster_.explain(caller, request, respond);
+    require_room(caller, request);
     respond(submit(caller, request));
   });
 }
@@ -186,7 +222,7 @@ void Server::command_host(const Caller& caller, pb::HostCommand command, const R
     command.set_user(caller.name.empty() ? caller.principal : caller.name);
     pb::ToHost::Call call;
     *call.mutable_host_command() = std::move(command);
-    return commit([this, host, call, respond] { hosts_.call(host, call, respond); });
+    return call_host(host, call, respond);
   }
   if (cuts_off) {
     const bool was_connected = hosts_.is_connected(host);
@@ -199,6 +235,7 @@ void Server::command_host(const Caller& caller, pb::HostCommand command, const R
       hosts_.await_return(host);
     }
     if (gate_) gate_->revoke(host);
+    stir_files();
   }
   respond({});
 }
@@ -208,6 +245,7 @@ std::string Server::invite(const Caller& caller, const pb::Invitation& invitatio
     fail(Fault::unauthorized, "only a manager may let a machine join");
   if (!gate_)
     fail(Fault::bad_state, "this cluster is on no network; run `sublet server init` first");
+  stir_files();
   return gate_->invite(invitation.host(), Seconds(invitation.lifetime_s()));
 }
 
@@ -237,8 +275,14 @@ void Server::on_job_call(const std::string& host, const pb::JobCall& call) {
   if (request.has_terminal() && request.terminal().job().empty() && index == 0)
     return refuse_on_error({}, respond,
                            [&] { terminals_.from_job(job, request.terminal(), respond); });
-  if (job.record.cluster().is_sealed())
-    return on_call_from_inside(job, call.uid(), request, respond);
+  if (job.record.cluster().is_sealed()) {
+    return refuse_on_error({}, respond, [&] {
+      const auto& clusters = batch_.virtual_clusters().clusters();
+      on_request(
+          caller_inside(clusters.at(job.record.cluster().founder()).record, job.record, call.uid()),
+          request, respond);
+    });
+  }
 
   Caller caller{.principal = job.record.principal()};
   if (batch_.hosts().at(host).is_remote()) {
@@ -253,27 +297,19 @@ void Server::on_job_call(const std::string& host, const pb::JobCall& call) {
 }
 
 // A sealed cluster is a batch system of its own, and sees nothing of the site's.
-void Server::on_call_from_inside(const Job& job, uid_t uid, const pb::Request& request,
-                                 const Respond& respond) {
+pb::Reply Server::answer_inside(const Caller& caller, const pb::Request& request) {
+  const auto cluster = batch_.virtual_clusters().clusters().find(caller.inside);
+  if (cluster == batch_.virtual_clusters().clusters().end())
+    fail(Fault::bad_state, "the cluster has ended");
+  require_room(caller, request);
+  if (request.has_submit() || request.has_list_jobs() || request.has_change_job())
+    return answer(request, caller, batch_, store_);
+  const pb::Manage& command = request.manage();
+  if (command.verb() != pb::Manage::LIST || command.kind() != pb::Manage::NODE)
+    fail(Fault::unauthorized, "a cluster has only pbsnodes, and the commands for its own jobs");
   pb::Reply reply;
-  advance();
-  try {
-    const VirtualCluster& cluster =
-        batch_.virtual_clusters().clusters().at(job.record.cluster().founder());
-    const Caller caller = caller_inside(cluster.record, job.record, uid);
-    if (request.has_terminal()) return terminals_.from_user(caller, request.terminal(), respond);
-    const pb::Manage& command = request.manage();
-    if (request.has_submit() || request.has_list_jobs() || request.has_change_job()) {
-      reply = answer(request, caller, batch_, store_);
-    } else if (command.verb() == pb::Manage::LIST && command.kind() == pb::Manage::NODE) {
-      *reply.mutable_objects() = list_nodes(batch_, cluster, command.name());
-    } else {
-      fail(Fault::unauthorized, "a cluster has only pbsnodes, and the commands for its own jobs");
-    }
-  } catch (const Error& error) {
-    reply = refusal(error.fault(), error.what());
-  }
-  commit([respond, reply] { respond(reply); });
+  *reply.mutable_objects() = list_nodes(batch_, cluster->second, command.name());
+  return reply;
 }
 
 // The job chooses the bytes, but not where they go.

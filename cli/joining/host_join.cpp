@@ -152,6 +152,7 @@ void join_cluster(const os::ClusterDir& dir, Flags flags) {
   membership.server = token.server;
   membership.port = token.port;
   membership.service = admission.ruling.service();
+  membership.standby = admission.ruling.standby();
   if (munge_socket) membership.munge_socket = std::filesystem::absolute(*munge_socket);
   stop_daemon(dir.hostd_pid());  // which would go on with its old key
   joining::write_identity(dir.host_identity(), {key.key, admission.ruling.certificate()});

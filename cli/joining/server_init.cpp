@@ -67,7 +67,7 @@ void init_server(const os::ClusterDir& dir, const Flags& flags) {
   const config::ServerConfig config = config::read_server_config(dir, flags);
   make_authority(dir);
   start_with(dir, config);
-
+  if (report_waiting_server(dir)) return;
   pb::Request request;
   request.mutable_invitation();
   const std::string token = wire::Client(dir).call(request).text();

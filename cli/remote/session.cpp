@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <future>
 #include <thread>
 
@@ -9,6 +10,7 @@
 #include "cli/remote/munge_proof.hpp"
 #include "common/config/membership.hpp"
 #include "common/os/resolve.hpp"
+#include "common/os/socket.hpp"
 #include "common/os/tcp.hpp"
 #include "common/tls/handshake.hpp"
 #include "common/wire/client.pb.h"
@@ -21,6 +23,7 @@ using namespace std::chrono_literals;
 
 constexpr Seconds patience_for_link = 5s;
 constexpr Seconds patience_for_proof = 10s;
+constexpr Milliseconds pause_between_knocks = 500ms;
 constexpr Seconds patience_for_verdict = 35s;  // the server gives up sooner, and says why
 
 void tell_command(pb::Opening::Outcome outcome, const std::string& why = "") {
@@ -62,6 +65,8 @@ class Session {
   [[noreturn]] void run();
 
  private:
+  std::vector<std::string> find_servers();
+  void knock_soon();
   pb::Proof prove();
   pb::Verdict await_verdict();
   [[noreturn]] void relay();
@@ -71,8 +76,13 @@ class Session {
   bool forwards_ticket_;
   config::Membership membership_;
   std::optional<KerberosProof> kerberos_;  // if that is the way
+  bool is_admitted_ = false;
   wire::EventLoop loop_;
   tls::Link link_;
+  std::optional<tls::Context> context_;
+  std::array<std::vector<std::string>, 2> addresses_;  // of `server` and `standby`
+  wire::Timer knock_timer_{loop_};
+  std::optional<tls::Connector> knock_;
 };
 
 Session::Session(const os::ClusterDir& dir, bool forwards_ticket)
@@ -85,17 +95,16 @@ Session::Session(const os::ClusterDir& dir, bool forwards_ticket)
 
 void Session::run() {
   // On the server's machine the kernel says who calls, and a ticket must not make them another.
-  if (!dir_.has_joined() && !(kerberos_ && kerberos_->is_callers_own())) {
-    give_up(pb::Opening::NO_TICKET);
-  }
-  const auto context =
-      tls::Context::client(os::read_file(dir_.authority_certificate()), tls::user_protocol);
+  const bool is_here =
+      !dir_.has_joined() && (membership_.standby.empty() || os::try_connect(dir_.server_socket()));
+  if (is_here && !(kerberos_ && kerberos_->is_callers_own())) give_up(pb::Opening::NO_TICKET);
+  context_ = tls::Context::client(os::read_file(dir_.authority_certificate()), tls::user_protocol);
   try {
-    link_ = tls::connect(loop_, os::resolve(membership_.server), membership_.port, context,
-                         patience_for_link);
+    link_ = tls::connect(loop_, find_servers(), membership_.port, *context_, patience_for_link);
   } catch (const Error& error) {
     unreachable(error.what());
   }
+  if (!membership_.standby.empty()) knock_soon();
   const pb::Proof proof = prove();
   link_.channel->send(proof);
   const pb::Verdict verdict = await_verdict();
@@ -103,7 +112,36 @@ void Session::run() {
   if (proof.has_kerberos_trouble()) give_up(pb::Opening::REFUSED, proof.kerberos_trouble());
   if (kerberos_) kerberos_->finish(verdict.kerberos());
   tell_command(pb::Opening::ADMITTED);
+  is_admitted_ = true;
   relay();
+}
+
+std::vector<std::string> Session::find_servers() {
+  const std::array names{membership_.server, membership_.standby};
+  std::vector<std::string> all;
+  for (std::size_t server = 0; server < names.size() && !names[server].empty(); ++server) {
+    try {
+      addresses_[server] = os::resolve(names[server]);
+    } catch (const Error&) {
+      if (all.empty() && (server == 1 || names[1].empty())) throw;
+    }
+    all.insert(all.end(), addresses_[server].begin(), addresses_[server].end());
+  }
+  return all;
+}
+
+// A server that is paused or cut off never answers. Hanging up makes the command ask again, and it
+// then finds the one that has taken over.
+void Session::knock_soon() {
+  knock_timer_.start(pause_between_knocks, [this] {
+    const auto& other = addresses_[std::ranges::count(addresses_[1], link_.address) > 0 ? 0 : 1];
+    knock_.emplace(loop_, other, membership_.port, *context_, patience_for_link,
+                   [this](const tls::Link& link) {
+                     if (!link.channel) return knock_soon();
+                     if (!is_admitted_) unreachable("the other server has taken over");
+                     ::_exit(1);
+                   });
+  });
 }
 
 // Never MUNGE after Kerberos has failed: that would make a job without a ticket.
@@ -152,8 +190,9 @@ void Session::relay() {
 void Session::unreachable(std::string_view why) const {
   give_up(pb::Opening::UNREACHABLE,
           fmt::format("cannot connect to server {}: {}; check that it is up, and that {} is right",
-                      os::format_endpoint(membership_.server, membership_.port), why,
-                      dir_.membership().string()));
+                      os::format_endpoint(membership_.server, membership_.port) +
+                          (membership_.standby.empty() ? "" : " or " + membership_.standby),
+                      why, dir_.membership().string()));
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 
 #include "cli/sublet/commands.hpp"
 #include "cli/sublet/output.hpp"
+#include "common/joining/files.hpp"
 #include "common/model/text.hpp"
 #include "common/os/machine.hpp"
 #include "common/os/pid_file.hpp"
@@ -111,6 +112,12 @@ std::vector<std::string> in_delegated_scope() {
 
 void start_server(const os::ClusterDir& dir) {
   if (!os::pid_file_holder(dir.server_pid())) start_daemon(dir, "sublet-server", dir.server_log());
+}
+
+bool report_waiting_server(const os::ClusterDir& dir) {
+  const auto news = os::try_read_file(joining::waiting_file(dir));
+  if (news) print(fmt::format("The server in {} {}.\n", dir.path().string(), trim(*news)));
+  return news.has_value();
 }
 
 void start_hostd(const os::ClusterDir& dir) {

@@ -30,6 +30,8 @@ void check_config_may_apply(const os::ClusterDir& dir, const std::string& config
 // Each leaves alone a daemon that runs.
 void start_server(const os::ClusterDir& dir);
 void start_hostd(const os::ClusterDir& dir);
+// False if the server is active. Otherwise says why it is not.
+bool report_waiting_server(const os::ClusterDir& dir);
 // Gives the directory's host this configuration, starts what is dead, waits until the host takes
 // jobs, and says so. The caller holds the lock.
 void bring_up(const os::ClusterDir& dir, const std::string& config);

@@ -25,6 +25,9 @@ void add_init(Command server) {
   init.option("keytab", "FILE", "Take Kerberos from login nodes, with this keytab");
   init.flag("munge", "Take MUNGE from login nodes");
   init.option("munge-socket", "PATH", "The same, with MUNGE's socket at another place");
+  init.option("database", "URL",
+              "Keep the store in PostgreSQL, and move it there if that is empty");
+  init.option("standby", "ADDRESS", "The other server of a pair that shares the database; or none");
   command.footer(
       "Run again, it keeps the hosts, queues and jobs, and applies the flags and DIR/server.toml.");
   command.action([init] { run_joining(init, "init"); });

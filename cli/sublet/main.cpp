@@ -62,6 +62,7 @@ void declare(Command sublet) {
   add_joining_commands(sublet);
   add_host_commands(sublet);
   add_reclaim_commands(sublet);
+  add_reboot_command(sublet);
   add_why_command(sublet);
   add_maintenance_commands(sublet);
   add_usage_command(sublet);
@@ -72,6 +73,7 @@ void declare(Command sublet) {
   add_network_commands(sublet);
   add_volume_commands(sublet);
   add_import_command(sublet);
+  add_backup_commands(sublet);
   add_doctor(sublet);
 }
 

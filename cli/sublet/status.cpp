@@ -227,6 +227,7 @@ Json host_as_json(const Host& host, const CardHolders& holders) {
   }
   return {{"name", description.name()},
           {"connected", host.connected()},
+          {"version", or_null(description.version())},
           {"cpus", description.cpus()},
           {"memory_bytes", description.memory()},
           {"gpus", cards_as_json(host, holders)},
@@ -255,11 +256,13 @@ void status(const os::ClusterDir& dir, bool json) {
                        {"directory", dir.path().string()},
                        {"queued_jobs", cluster.queued_jobs()},
                        {"held_jobs", cluster.held_jobs()},
+                       {"trouble", or_null(cluster.trouble())},
                        {"hosts", hosts}});
   }
   print(fmt::format("Server {} in {}: {} queued, {} held\n", cluster.server(), dir.path().string(),
                     cluster.queued_jobs(), cluster.held_jobs()));
   for (const Host& host : cluster.hosts()) print(host_as_text(host, holders));
+  if (!cluster.trouble().empty()) warn(cluster.trouble());
 }
 
 void list_slots(const os::ClusterDir& dir, bool json) {

@@ -146,6 +146,7 @@ void report(const os::ClusterDir& dir, const Host& host) {
 }
 
 void report_joined(const os::ClusterDir& dir) {
+  if (has_server(dir)) report_waiting_server(dir);
   print(fmt::format("Sublet is up in {}, and the server has accepted this host.\n",
                     dir.path().string()));
   hint_at_directory(dir);
@@ -160,7 +161,8 @@ void up_server_alone(const os::ClusterDir& dir, const Flags& flags) {
   }
   const os::Fd lock = lock_cluster(dir);
   start_server(dir);
-  print(fmt::format("The server is up in {}.\n", dir.path().string()));
+  if (!report_waiting_server(dir))
+    print(fmt::format("The server is up in {}.\n", dir.path().string()));
   hint_at_directory(dir);
 }
 

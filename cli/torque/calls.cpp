@@ -11,23 +11,43 @@
 
 namespace sublet::torque {
 
-pb::Reply call_patiently(wire::Client& client, const pb::Request& request,
-                         std::chrono::seconds patience) {
+namespace {
+
+constexpr std::chrono::seconds patience_for_listings{10};
+
+pb::Reply repeat(wire::Client& client, const pb::Request& request, std::chrono::seconds patience,
+                 bool says_so) {
   using namespace std::chrono_literals;
-  const os::ClusterDir dir = os::ClusterDir::find();
-  const bool may_return =
-      patience > 0s && (::access(dir.server_socket().c_str(), W_OK) == 0 || dir.has_joined());
   std::optional<std::chrono::milliseconds> deadline;
   for (;; std::this_thread::sleep_for(50ms)) {
     try {
       return client.call(request);
     } catch (const wire::Unreachable&) {
-      if (!may_return || (deadline && os::uptime() >= *deadline)) throw;
+      if (deadline && os::uptime() >= *deadline) throw;
       if (deadline) continue;
-      complain(fmt::format("the server does not answer; trying for up to {} s", patience.count()));
+      // A server that was stopped on purpose has taken its socket away.
+      const os::ClusterDir dir = os::ClusterDir::find();
+      if (patience == 0s || (::access(dir.server_socket().c_str(), W_OK) != 0 &&
+                             !dir.has_joined() && !wire::has_standby(dir)))
+        throw;
+      if (says_so)
+        complain(
+            fmt::format("the server does not answer; trying for up to {} s", patience.count()));
       deadline = os::uptime() + patience;
     }
   }
+}
+
+// Silently, since some clients read both streams as the listing.
+pb::Reply list(wire::Client& client, const pb::Request& request) {
+  return repeat(client, request, patience_for_listings, false);
+}
+
+}  // namespace
+
+pb::Reply call_patiently(wire::Client& client, const pb::Request& request,
+                         std::chrono::seconds patience) {
+  return repeat(client, request, patience, true);
 }
 
 std::chrono::seconds parse_patience(std::string_view text) {
@@ -51,7 +71,7 @@ void for_each_page(wire::Client& client, const pb::ListJobs& query,
   pb::Request request;
   *request.mutable_list_jobs() = query;
   do {
-    const pb::Reply reply = client.call(request);
+    const pb::Reply reply = list(client, request);
     request.mutable_list_jobs()->set_cursor(reply.jobs().cursor());
     take(reply.jobs());
   } while (request.list_jobs().cursor() != 0);
@@ -61,7 +81,7 @@ pb::Objects list_objects(wire::Client& client, pb::Manage::Kind kind, const std:
   pb::Request request;
   request.mutable_manage()->set_kind(kind);
   request.mutable_manage()->set_name(name);
-  return client.call(request).objects();
+  return list(client, request).objects();
 }
 
 void set_attributes(wire::Client& client, pb::Manage::Kind kind, const std::string& name,

@@ -17,6 +17,7 @@ std::optional<Membership> read_membership(const os::ClusterDir& dir) {
   table.text("port", [&](auto& text) { membership.port = parse_port(text); });
   table.text("service", [&](auto& text) { membership.service = text; });
   table.text("munge_socket", [&](auto& text) { membership.munge_socket = text; });
+  table.text("standby", [&](auto& text) { membership.standby = parse_server_name(text); });
   table.forbid_the_rest();
   if (membership.server.empty()) table.refuse("it names no server");
   return membership;
@@ -27,6 +28,7 @@ std::string to_toml(const Membership& membership) {
   if (!membership.service.empty()) table.insert("service", membership.service);
   if (!membership.munge_socket.empty())
     table.insert("munge_socket", membership.munge_socket.string());
+  if (!membership.standby.empty()) table.insert("standby", membership.standby);
   std::ostringstream text;
   text << table << '\n';
   return text.str();

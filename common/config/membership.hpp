@@ -14,6 +14,7 @@ struct Membership {
   std::uint16_t port = default_port;
   std::string service;    // the server's Kerberos principal; empty if it takes no Kerberos
   os::Path munge_socket;  // on this machine; empty for MUNGE's default
+  std::string standby;    // the other server of a pair, on the same port
 };
 
 // Nothing on a machine that has not joined.

@@ -15,8 +15,9 @@
 namespace sublet::config {
 namespace {
 
-constexpr auto keys = std::to_array<std::string_view>(
-    {"name", "listen", "port", "certificate_lifetime", "keytab", "munge", "munge_socket"});
+constexpr auto keys =
+    std::to_array<std::string_view>({"name", "listen", "port", "certificate_lifetime", "keytab",
+                                     "munge", "munge_socket", "database", "standby"});
 
 bool is_wildcard(const std::string& address) { return address == "::" || address == "0.0.0.0"; }
 
@@ -30,6 +31,22 @@ Seconds parse_lifetime(const std::string& text) {
   if (lifetime < Seconds(3) || lifetime > std::chrono::days(3650))
     fail("it must be from 3s to 3650d");
   return lifetime;
+}
+
+// Its errors never quote the text, which may hold a password.
+std::string parse_database(const std::string& text) {
+  if ((!text.starts_with("postgresql://") && !text.starts_with("postgres://")) ||
+      printable(text) != text)
+    fail("it must look like postgresql://USER@HOST/DATABASE");
+  const std::string_view rest = std::string_view(text).substr(text.find("//") + 2);
+  const std::string_view authority = rest.substr(0, rest.find_first_of("/?"));
+  const auto at = authority.find('@');
+  if ((at != std::string_view::npos && authority.find(':') < at) ||
+      rest.find("password=") != std::string_view::npos)
+    fail(
+        "anyone may read this setting, so put the password into ~/.pgpass, or a file named by "
+        "?passfile=");
+  return text;
 }
 
 void set(ServerConfig& config, std::string_view key, const std::string& text,
@@ -53,6 +70,10 @@ void set(ServerConfig& config, std::string_view key, const std::string& text,
     if (!config.munge && lower_case(text) != "false") fail("it must be true or false");
   } else if (key == "munge_socket") {
     config.munge_socket = parse_path(text, base);
+  } else if (key == "database") {
+    config.database = parse_database(text);
+  } else if (key == "standby") {
+    config.standby = text == "none" ? "" : parse_server_name(text);
   }
 }
 
@@ -91,6 +112,10 @@ ServerConfig read_server_config(const os::ClusterDir& dir,
   if (!config.munge_socket.empty()) config.munge = true;
   if (config.name.empty())
     config.name = config.listen.empty() || is_wildcard(config.listen) ? own_name() : config.listen;
+  if (!config.standby.empty() && config.database.empty())
+    fail("a standby server shares a store with this one; name that with --database");
+  if (config.standby == config.name)
+    fail("the standby must be another machine than {}", config.name);
   return config;
 }
 
@@ -105,6 +130,8 @@ std::string to_toml(const ServerConfig& config) {
                     {"munge", config.munge}};
   if (!config.keytab.empty()) table.insert("keytab", config.keytab.string());
   if (!config.munge_socket.empty()) table.insert("munge_socket", config.munge_socket.string());
+  if (!config.database.empty()) table.insert("database", config.database);
+  if (!config.standby.empty()) table.insert("standby", config.standby);
   std::ostringstream text;
   text << table << '\n';
   return text.str();

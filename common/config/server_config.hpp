@@ -18,6 +18,8 @@ struct ServerConfig {
   os::Path keytab;  // empty: no Kerberos
   bool munge = false;
   os::Path munge_socket;  // empty for MUNGE's default
+  std::string database;   // PostgreSQL's URL; empty for SQLite
+  std::string standby;    // the other server of a pair
 
   bool operator==(const ServerConfig&) const = default;
 };

@@ -13,6 +13,9 @@ inline os::Path authority_file(const os::ClusterDir& dir) {
 // The server's record of tokens and members.
 inline os::Path roster_file(const os::ClusterDir& dir) { return dir.server_state() / "roster"; }
 
+// Exists while the server is not active, and completes "the server ...".
+inline os::Path waiting_file(const os::ClusterDir& dir) { return dir.server_state() / "waiting"; }
+
 // One file holds a key and its certificate, so that the two are replaced as one.
 // `remedy` ends the sentence that a missing or damaged file throws.
 tls::Identity read_identity(const os::Path& file, std::string_view remedy);

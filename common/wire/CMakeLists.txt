@@ -4,7 +4,7 @@ sublet_messages(sublet_login_messages PROTOS login.proto)
 
 sublet_library(sublet_wire
   SOURCES channel.cpp client.cpp convert.cpp errand.cpp event_loop.cpp framing.cpp listener.cpp
-          poller.cpp relay.cpp terminal_line.cpp
+          poller.cpp relay.cpp terminal_line.cpp versions.cpp
   USES sublet_login_messages sublet_wire_messages sublet_os)
 target_link_libraries(sublet_wire PRIVATE Boost::headers)
 # Boost 1.74 recognises standard coroutines under g++ only, and the linter is Clang.

@@ -82,7 +82,11 @@ void Channel::read_some() {
       return close();
     }
     if (!message && message_limit_ && since_last_message_ > *message_limit_) return close();
-    if (!message) return;
+    if (!message) {
+      if (const auto on_fragment = handlers_.on_fragment; on_fragment && since_last_message_ > 0)
+        on_fragment();
+      return;
+    }
     since_last_message_ = 0;
     const auto on_message = handlers_.on_message;  // which may replace or destroy itself
     on_message(*message);

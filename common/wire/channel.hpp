@@ -32,6 +32,7 @@ class Channel {
     std::function<void(const std::string& message)> on_message;
     Callback on_close;  // also after an error or an oversized message
     bool takes_descriptors = false;
+    Callback on_fragment;  // more has come of a message that is not yet whole
   };
 
   Channel(EventLoop& loop, os::Fd descriptor, Framing framing, Handlers handlers,
@@ -57,6 +58,8 @@ class Channel {
 
   // How much the peer has yet to take.
   Bytes backlog() const { return backlog_; }
+  // About how much has come of the next message.
+  Bytes fragment_size() const { return since_last_message_; }
 
  private:
   struct Outgoing {

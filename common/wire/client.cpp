@@ -7,8 +7,8 @@
 #include <cstring>
 
 #include "common/os/socket.hpp"
-#include "common/wire/convert.hpp"
 #include "common/wire/login.pb.h"
+#include "common/wire/versions.hpp"
 
 namespace sublet::wire {
 namespace {
@@ -29,7 +29,7 @@ bool releases_as_manager(const os::ClusterDir& dir, const pb::Request& request) 
 }  // namespace
 
 pb::Reply Client::call(pb::Request request) {
-  request.set_version(protocol_version);
+  request.set_version(protocol_needed(request));
   if (request.ByteSizeLong() > largest_message) {
     fail(Fault::bad_request, "the request is larger than {}", format_size(largest_message));
   }
@@ -38,6 +38,9 @@ pb::Reply Client::call(pb::Request request) {
   if (!reply.ParseFromString(exchange(request.SerializeAsString()))) {
     fail("the server's reply cannot be read");
   }
+  // The first servers say no more than that.
+  if (reply.error().starts_with("this server speaks protocol 1, not"))
+    fail(Fault::bad_request, "the server is too old for that request; upgrade it first");
   if (reply.fault() != 0) throw Error(static_cast<Fault>(reply.fault()), reply.error());
   return reply;
 }
@@ -52,7 +55,7 @@ void Client::connect(const pb::Request& first) {
   socket_ = os::try_connect(dir_.server_socket());
   if (socket_) return;
   const int cause = errno;
-  if (dir_.has_joined() && connect_by_network(forwards_ticket)) return;
+  if ((dir_.has_joined() || has_standby(dir_)) && connect_by_network(forwards_ticket)) return;
   throw Unreachable(fmt::format(
       "cannot connect to server {} (errno={}) {}; {}", dir_.path().string(), cause,
       std::strerror(cause),

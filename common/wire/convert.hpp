@@ -10,9 +10,6 @@
 
 namespace sublet::wire {
 
-// Rises only with a change that an older peer would misunderstand.
-constexpr std::uint32_t protocol_version = 1;
-
 RunId to_model(const pb::RunId& run);
 pb::RunId to_message(RunId run);
 Demand to_model(const pb::Demand& demand);

@@ -1,11 +1,14 @@
 #include "common/wire/framing.hpp"
 
+#include <utility>
+
 #include "common/model/error.hpp"
 
 namespace sublet::wire {
 namespace {
 
 constexpr std::size_t header_size = 4;
+constexpr Bytes largest_kept_buffer = 256 * kibibyte;
 constexpr char delimiter = '\xc0';
 constexpr char escape = '\xdb';
 constexpr char escaped_delimiter = '\xdc';
@@ -65,7 +68,13 @@ std::optional<std::string> FrameReader::next_in_stream() {
   if (length > largest_message) fail_oversized();
   if (rest.size() < header_size + length) return std::nullopt;
   consumed_ += header_size + length;
-  return std::string(rest.substr(header_size, length));
+  std::string message(rest.substr(header_size, length));
+  // Or a connection would keep the memory of its largest message.
+  if (buffer_.capacity() > largest_kept_buffer && consumed_ > buffer_.size() / 2) {
+    buffer_.erase(0, std::exchange(consumed_, 0));
+    buffer_.shrink_to_fit();
+  }
+  return message;
 }
 
 std::optional<std::string> FrameReader::next_on_serial_line() {

@@ -14,6 +14,19 @@
 #include "common/os/process.hpp"
 
 namespace sublet::wire {
+namespace {
+
+// Static programs have no TOML reader.
+bool may_be_set(const os::ClusterDir& dir, std::string_view key) {
+  const std::string membership = os::try_read_file(dir.membership()).value_or("");
+  return std::ranges::any_of(split(membership, '\n'), [key](std::string_view line) {
+    line = trim(line);
+    return line.substr(0, line.find('=')).find(key) != std::string_view::npos &&
+           !line.starts_with('#') && !line.ends_with("\"\"") && !line.ends_with("''");
+  });
+}
+
+}  // namespace
 
 Relay::Relay(const os::ClusterDir& dir, bool forwards_ticket, os::Fd& socket) {
   std::vector<std::string> arguments{os::sibling_program("sublet-remote"), dir.path()};
@@ -44,14 +57,8 @@ Relay::~Relay() {
   }
 }
 
-// Static programs have no TOML reader.
-bool may_take_kerberos(const os::ClusterDir& dir) {
-  const std::string membership = os::try_read_file(dir.membership()).value_or("");
-  return std::ranges::any_of(split(membership, '\n'), [](std::string_view line) {
-    line = trim(line);
-    return line.find("service") != std::string_view::npos && !line.starts_with('#') &&
-           !line.ends_with("\"\"") && !line.ends_with("''");
-  });
-}
+bool may_take_kerberos(const os::ClusterDir& dir) { return may_be_set(dir, "service"); }
+
+bool has_standby(const os::ClusterDir& dir) { return may_be_set(dir, "standby"); }
 
 }  // namespace sublet::wire

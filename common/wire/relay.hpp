@@ -18,7 +18,8 @@ class Relay {
   pid_t process_ = 0;
 };
 
-// A guess that is cheap, and never wrongly false.
+// Guesses that are cheap, and never wrongly false.
 bool may_take_kerberos(const os::ClusterDir& dir);
+bool has_standby(const os::ClusterDir& dir);
 
 }  // namespace sublet::wire

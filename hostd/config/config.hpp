@@ -69,6 +69,7 @@ struct DutyConfig {
   os::Path health_check;
   Seconds health_interval{60};
   Seconds health_timeout{30};
+  os::Path reboot_command;
 };
 
 // For virtual clusters.

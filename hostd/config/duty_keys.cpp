@@ -14,7 +14,8 @@ namespace {
 constexpr auto script_keys = std::to_array<std::pair<const char*, os::Path DutyConfig::*>>(
     {{"prologue", &DutyConfig::prologue},
      {"epilogue", &DutyConfig::epilogue},
-     {"health_check", &DutyConfig::health_check}});
+     {"health_check", &DutyConfig::health_check},
+     {"reboot_command", &DutyConfig::reboot_command}});
 
 constexpr auto time_keys = std::to_array<std::pair<const char*, Seconds DutyConfig::*>>(
     {{"prologue_timeout", &DutyConfig::prologue_timeout},

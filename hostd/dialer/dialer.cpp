@@ -12,8 +12,9 @@ struct Dialer::State {
   std::optional<RemoteServer> remote;
 };
 
-Dialer::Dialer(wire::EventLoop& loop, const os::ClusterDir& dir) : state_(new State{loop, dir}) {
-  if (dir.host_has_joined()) state_->remote.emplace(loop, dir);
+Dialer::Dialer(wire::EventLoop& loop, const os::ClusterDir& dir, Dialled on_successor)
+    : state_(new State{loop, dir}) {
+  if (dir.host_has_joined()) state_->remote.emplace(loop, dir, std::move(on_successor));
 }
 
 Dialer::~Dialer() = default;

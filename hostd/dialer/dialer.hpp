@@ -14,7 +14,9 @@ class Dialer {
   // Null with the reason if it failed. The receiver must set the channel's handlers at once.
   using Dialled = std::function<void(std::unique_ptr<wire::Channel>, const std::string& error)>;
 
-  Dialer(wire::EventLoop& loop, const os::ClusterDir& dir);
+  // `on_successor` gets a connection when the other server of a pair has taken over from the one
+  // that was dialled.
+  Dialer(wire::EventLoop& loop, const os::ClusterDir& dir, Dialled on_successor = {});
   ~Dialer();
 
   bool is_remote() const;

@@ -5,6 +5,7 @@
 #include "common/joining/files.hpp"
 #include "common/model/text.hpp"
 #include "common/os/log.hpp"
+#include "common/os/machine.hpp"
 #include "common/os/resolve.hpp"
 #include "common/os/tcp.hpp"
 
@@ -15,14 +16,17 @@ constexpr Seconds patience{4};
 // Asking again at once would only get the same answer.
 constexpr Seconds pause_after_refusal{2};
 constexpr Seconds longest_renewal_retry{600};
+constexpr Milliseconds longest_pause_between_knocks{1000};
 
 }  // namespace
 
-RemoteServer::RemoteServer(wire::EventLoop& loop, os::ClusterDir dir)
+RemoteServer::RemoteServer(wire::EventLoop& loop, os::ClusterDir dir, Dialer::Dialled on_successor)
     : loop_(loop),
       dir_(std::move(dir)),
       authority_(os::read_file(dir_.authority_certificate())),
       dial_timer_(loop),
+      on_successor_(std::move(on_successor)),
+      knock_timer_(loop),
       renewal_timer_(loop) {
   read_membership();
   adopt(joining::read_identity(dir_.host_identity(),
@@ -36,13 +40,15 @@ RemoteServer::RemoteServer(wire::EventLoop& loop, os::ClusterDir dir)
 // the name service is down.
 void RemoteServer::dial(Dialer::Dialled done) {
   dialled_ = std::move(done);
+  knock_.reset();
+  knock_timer_.cancel();
   try {
     read_membership();
   } catch (const std::exception& error) {
     return fail_dial(error.what());
   }
   look_up();
-  if (!addresses_.empty()) return call();
+  if (!addresses().empty()) return call();
   fail_dial(fmt::format("the name service does not answer for {}", membership_.server), patience);
 }
 
@@ -50,33 +56,47 @@ void RemoteServer::dial(Dialer::Dialled done) {
 void RemoteServer::read_membership() {
   auto membership = config::read_membership(dir_);
   if (!membership) fail("{} is missing; run `sublet host join` again", dir_.membership().string());
-  if (membership->server != membership_.server) addresses_.clear();
+  if (membership->server != membership_.server) addresses_[0].clear();
+  if (membership->standby != membership_.standby) addresses_[1].clear();
   membership_ = std::move(*membership);
 }
 
 void RemoteServer::look_up() {
   if (std::exchange(looking_up_, true)) return;
-  const auto found =
-      lifetime_.guard([this](const std::vector<std::string>& addresses, const std::string& error) {
-        looking_up_ = false;
-        const bool awaited = dialled_ && addresses_.empty();
-        if (!addresses.empty()) addresses_ = addresses;
-        if (awaited) addresses.empty() ? fail_dial(error) : call();
-      });
-  resolver_.post([&loop = loop_, name = membership_.server, found] {
-    try {
-      loop.post([found, addresses = os::resolve(name)] { found(addresses, ""); });
-    } catch (const std::exception& error) {
-      loop.post(
-          [found, why = std::string(error.what())] { found(std::vector<std::string>(), why); });
+  using Found = decltype(addresses_);
+  const auto done = lifetime_.guard([this](const Found& found, const std::string& error) {
+    looking_up_ = false;
+    const bool awaited = dialled_ && addresses().empty();
+    for (std::size_t server = 0; server < found.size(); ++server) {
+      if (!found[server].empty()) addresses_[server] = found[server];
     }
+    if (awaited) addresses().empty() ? fail_dial(error) : call();
   });
+  resolver_.post(
+      [&loop = loop_, names = std::array{membership_.server, membership_.standby}, done] {
+        Found found;
+        std::string why;
+        for (std::size_t server = 0; server < names.size(); ++server) {
+          try {
+            if (!names[server].empty()) found[server] = os::resolve(names[server]);
+          } catch (const std::exception& error) {
+            why = error.what();
+          }
+        }
+        loop.post([=] { done(found, why); });
+      });
+}
+
+std::vector<std::string> RemoteServer::addresses() const {
+  std::vector<std::string> all = addresses_[active_];
+  all.insert(all.end(), addresses_[1 - active_].begin(), addresses_[1 - active_].end());
+  return all;
 }
 
 void RemoteServer::call() {
   dial_timer_.cancel();
   call_ = std::make_unique<joining::GateCall>(
-      loop_, addresses_, membership_.port, *context_, std::nullopt, patience,
+      loop_, addresses(), membership_.port, *context_, std::nullopt, patience,
       [this](tls::Link link, const pb::Ruling& ruling) { on_ruling(std::move(link), ruling); });
 }
 
@@ -86,9 +106,36 @@ void RemoteServer::on_ruling(tls::Link link, const pb::Ruling& ruling) {
     if (ruling.must_renew()) renew();
     return fail_dial(why, link.channel && !ruling.must_renew() ? pause_after_refusal : Seconds());
   }
-  note_service(ruling.service());
+  adopt_link(link, ruling);
   if (!last_renewal_failure_.empty()) renew();
   std::exchange(dialled_, nullptr)(std::move(link.channel), "");
+}
+
+void RemoteServer::adopt_link(const tls::Link& link, const pb::Ruling& ruling) {
+  active_ = std::ranges::count(addresses_[1], link.address) > 0 ? 1 : 0;
+  epoch_ = ruling.epoch();
+  note_settings(ruling);
+  knock_soon();
+}
+
+// A server that is paused or cut off closes no connection. But a standby listens only once it has
+// taken over, so asking it costs one packet each way, and much less than pinging would.
+void RemoteServer::knock_soon() {
+  if (membership_.standby.empty() || !on_successor_) return;
+  const Milliseconds half = longest_pause_between_knocks / 2;
+  knock_timer_.start(half + Milliseconds(os::random_number() % half.count()), [this] {
+    if (addresses_[1 - active_].empty()) look_up();
+    knock_ = std::make_unique<joining::GateCall>(
+        loop_, addresses_[1 - active_], membership_.port, *context_, std::nullopt, patience,
+        [this](tls::Link link, const pb::Ruling& ruling) { on_knock(std::move(link), ruling); });
+  });
+}
+
+void RemoteServer::on_knock(tls::Link link, const pb::Ruling& ruling) {
+  knock_.reset();
+  if (!link.channel || !ruling.refusal().empty() || ruling.epoch() <= epoch_) return knock_soon();
+  adopt_link(link, ruling);
+  on_successor_(std::move(link.channel), "");
 }
 
 void RemoteServer::fail_dial(const std::string& why, Milliseconds delay) {
@@ -97,7 +144,8 @@ void RemoteServer::fail_dial(const std::string& why, Milliseconds delay) {
 
 // Empty for a success.
 std::string RemoteServer::describe_failure(const tls::Link& link, const pb::Ruling& ruling) const {
-  const std::string server = os::format_endpoint(membership_.server, membership_.port);
+  const std::string server = os::format_endpoint(membership_.server, membership_.port) +
+                             (membership_.standby.empty() ? "" : " or " + membership_.standby);
   if (!link.channel) return fmt::format("cannot connect to the server {}: {}", server, link.error);
   if (ruling.refusal().empty()) return "";
   return fmt::format("the server {} refuses: {}", server, printable(ruling.refusal()));
@@ -106,11 +154,11 @@ std::string RemoteServer::describe_failure(const tls::Link& link, const pb::Ruli
 // On a connection of its own, so the link is not disturbed.
 void RemoteServer::renew() {
   if (renewal_) return;
-  if (addresses_.empty()) return renewal_timer_.start(Seconds(1), [this] { renew(); });
+  if (addresses().empty()) return renewal_timer_.start(Seconds(1), [this] { renew(); });
   renewal_timer_.cancel();
   try {
     renewal_ = std::make_unique<joining::GateCall>(
-        loop_, addresses_, membership_.port,
+        loop_, addresses(), membership_.port,
         tls::Context::client(authority_, tls::join_protocol, identity_), pb::Petition(), patience,
         [this](const tls::Link& link, const pb::Ruling& ruling) { on_renewal(link, ruling); });
   } catch (const std::exception& error) {
@@ -145,12 +193,17 @@ void RemoteServer::adopt(const tls::Identity& identity) {
   identity_ = identity;
 }
 
-// So that this machine's users follow when the server gets a keytab, or another one.
-void RemoteServer::note_service(const std::string& service) {
-  if (membership_.service == service) return;
-  store([dir = dir_, service] {
+// So that this machine and its users follow when the server gets a keytab or a standby. Of a pair,
+// `standby` is the other one than `server`, whichever is active.
+void RemoteServer::note_settings(const pb::Ruling& ruling) {
+  const std::string standby = active_ == 0 ? ruling.standby() : membership_.standby;
+  if (membership_.service == ruling.service() && membership_.standby == standby) return;
+  membership_.service = ruling.service();
+  if (std::exchange(membership_.standby, standby) != standby) addresses_[1].clear();
+  store([dir = dir_, service = ruling.service(), standby] {
     config::Membership stored = config::read_membership(dir).value();
     stored.service = service;
+    stored.standby = standby;
     joining::write_durably(dir.membership(), config::to_toml(stored), 0644);
   });
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "common/config/membership.hpp"
 #include "common/joining/gate_call.hpp"
 #include "common/os/worker.hpp"
@@ -12,7 +14,7 @@ namespace sublet::hostd {
 // are used from threads, since either may be slow.
 class RemoteServer {
  public:
-  RemoteServer(wire::EventLoop& loop, os::ClusterDir dir);
+  RemoteServer(wire::EventLoop& loop, os::ClusterDir dir, Dialer::Dialled on_successor);
 
   void dial(Dialer::Dialled done);
 
@@ -20,6 +22,10 @@ class RemoteServer {
   void read_membership();
   void look_up();
   void call();
+  std::vector<std::string> addresses() const;
+  void adopt_link(const tls::Link& link, const pb::Ruling& ruling);
+  void knock_soon();
+  void on_knock(tls::Link link, const pb::Ruling& ruling);
   void on_ruling(tls::Link link, const pb::Ruling& ruling);
   void fail_dial(const std::string& why, Milliseconds delay = {});
   std::string describe_failure(const tls::Link& link, const pb::Ruling& ruling) const;
@@ -27,7 +33,7 @@ class RemoteServer {
   void renew();
   void on_renewal(const tls::Link& link, const pb::Ruling& ruling);
   void adopt(const tls::Identity& identity);
-  void note_service(const std::string& service);
+  void note_settings(const pb::Ruling& ruling);
   void store(std::function<void()> write);
 
   wire::EventLoop& loop_;
@@ -38,13 +44,19 @@ class RemoteServer {
   tls::Certificate certificate_;
   std::optional<tls::Context> context_;
 
-  std::vector<std::string> addresses_;  // the last that the server was known to have
+  // The last that `server` and `standby` were known to have.
+  std::array<std::vector<std::string>, 2> addresses_;
+  std::size_t active_ = 0;   // which of them answered last
+  std::uint64_t epoch_ = 0;  // of that one
   bool looking_up_ = false;
 
   Dialer::Dialled dialled_;
   std::unique_ptr<joining::GateCall> call_;
   wire::Timer dial_timer_;
 
+  Dialer::Dialled on_successor_;
+  std::unique_ptr<joining::GateCall> knock_;
+  wire::Timer knock_timer_;
   std::unique_ptr<joining::GateCall> renewal_;
   wire::Timer renewal_timer_;
   std::string last_renewal_failure_;

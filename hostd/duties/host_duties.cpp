@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/driver/host_mounts.hpp"
+#include "common/os/log.hpp"
 #include "hostd/duties/host_state.hpp"
 
 namespace sublet::hostd {
@@ -11,6 +12,7 @@ namespace {
 // Both within the time for which Host::tear_down waits.
 constexpr Seconds longest_last_epilogue{30};
 constexpr Seconds patience_for_last_removals{50};
+constexpr Seconds patience_for_reboot_command{120};
 
 }  // namespace
 
@@ -60,6 +62,21 @@ void HostDuties::tear_down(const std::set<RunId>& runs) {
 
 bool HostDuties::is_idle() const {
   return state_->orphans.empty() && (state_->has_given_up || !state_->scratch.is_removing());
+}
+
+void HostDuties::reboot(const std::function<void(const std::string&)>& done) {
+  if (state_->rebooter.is_running()) return done("");
+  const os::Path& chosen = state_->config.reboot_command;
+  const os::Path program = chosen.empty() ? "/sbin/reboot" : chosen;
+  log::warning("rebooting the machine with {}", program.string());
+  state_->rebooter.start(
+      {.arguments = {program}, .limit = patience_for_reboot_command},
+      [done, program](const os::ScriptResult& result) {
+        // The shutdown may kill it.
+        const bool has_failed =
+            !result.failure.empty() && !result.failure.starts_with("died of signal");
+        done(has_failed ? fmt::format("{} {}", program.string(), describe_failure(result)) : "");
+      });
 }
 
 void HostDuties::add_to(driver::SlotSpec& spec) const {

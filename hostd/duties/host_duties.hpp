@@ -25,6 +25,9 @@ class HostDuties {
   // Whether nothing is being cleared away, or what is left is for the next start.
   bool is_idle() const;
 
+  // `done` gets the reason for a failure or nothing, if the machine lasts that long.
+  void reboot(const std::function<void(const std::string&)>& done);
+
   void add_to(driver::SlotSpec& spec) const;
   void add_to(pb::HostDescription& description) const;
   void add_to(pb::Gauges& gauges) const;

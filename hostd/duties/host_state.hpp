@@ -4,6 +4,7 @@
 #include "hostd/duties/host_duties.hpp"
 #include "hostd/duties/job_scripts.hpp"
 #include "hostd/duties/scratch.hpp"
+#include "hostd/duties/site_script.hpp"
 
 namespace sublet::hostd {
 
@@ -22,6 +23,7 @@ struct HostDuties::State {
   Health health;
   Scratch scratch;
   std::map<std::string, JobScripts> orphans;  // of runs that ended with an earlier daemon
+  SiteScript rebooter{loop};
   wire::Timer patience;
   bool has_given_up = false;
 };

@@ -252,6 +252,9 @@ void Run::on_prepared(const std::optional<RunDuties::Objection>& objection) {
 
 void Run::launch() {
   try {
+    if (wire::protocol_needed(order_.program()) > slot_.agent_protocol())
+      fail("slot {} has an agent that is too old for this job, until its other jobs have ended",
+           slot_.config().name);
     if (!slot_.driver().capabilities().has_agent) record_.mutable_report()->set_serves(true);
     journal_.update(record_);  // unrecorded, it could be launched twice
     pb::ToAgent order = message();

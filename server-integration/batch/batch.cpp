@@ -38,6 +38,7 @@ Batch::Batch(StoredCluster stored, const Circumstances& circumstances, MakeSecre
   ++counters_.epoch;
   effects_.changes.counters = counters_;
   effects_.changes.server = settings_.to_record();
+  effects_.changes.history_since = history_since();
   scheduler_.advance(now_);
   if (stored.hosts.size() > 1) scheduler_.expect_hosts_by(now_ + time_to_reconnect);
   publish_policy();
@@ -102,14 +103,28 @@ void Batch::advance(Time now) {
     set_alarm(job->second);
     update_lane(job->second);
   }
+  retire_finished_jobs();
+}
+
+void Batch::retire_finished_jobs() {
+  const Time since = history_since();
   for (; !finished_.empty() && erase_time(jobs_.at(finished_.front())) <= now_;
        finished_.pop_front()) {
     const auto job = jobs_.extract(finished_.front());
-    if (!is_task(job.key()))
-      jobs_by_request_.erase({job.mapped().record.uid(), job.mapped().record.request_id()});
-    unsaved_jobs_.erase(job.key());
-    effects_.changes.erased_jobs.push_back(job.key());
+    const pb::JobRecord& record = job.mapped().record;
+    if (!is_task(job.key())) jobs_by_request_.erase({record.uid(), record.request_id()});
+    if (unsaved_jobs_.erase(job.key()) > 0) effects_.changes.jobs[job.key()] = record;
+    effects_.changes.history_since = since;
+    if (record.forgotten() || Time(record.completed_at()) < since) {
+      effects_.changes.erased_jobs.push_back(job.key());
+    } else {
+      effects_.changes.retired_jobs.emplace_back(job.key(), record.completed_at());
+    }
   }
+}
+
+Time Batch::history_since() const {
+  return now_ - Seconds(settings_.server.number("keep_history"));
 }
 
 Time Batch::erase_time(const Job& job) const {

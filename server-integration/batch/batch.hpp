@@ -114,12 +114,16 @@ class Batch {
             const ContentsReader& read);
   void raise_next_number(JobNumber number);
   void configure(Settings settings);
+  // While the store is full, so that no job shows as running whose order cannot leave.
+  void pause_starts(bool paused) { starts_paused_ = paused; }
   // Whether a qsub's request has made its job already.
   bool knows_request(uid_t uid, std::uint64_t id) const {
     return jobs_by_request_.contains({uid, id});
   }
   // Deletes a job on behalf of a part of the server, unless it has ended.
   void reject(JobNumber number, const std::string& by, const std::string& comment);
+  // For a job that could not be stored, so that no order for it has left.
+  void take_back(JobNumber number, const std::string& why);
   // The record that submit() would make, and its warnings. Throws what that would.
   Submission rehearse(const pb::Submit& request, const Caller& caller, Feasibility feasibility);
 
@@ -176,6 +180,8 @@ class Batch {
   // Includes finished jobs that are no longer shown.
   const Jobs& jobs() const { return jobs_; }
   bool is_shown(const Job& job) const;
+  // Jobs that have ended earlier are not to be found any more.
+  Time history_since() const;
   // Of an array, or of a task's; null once that has ended. In batch_arrays.cpp, like the next
   // three.
   const ArrayState* tasks_of(JobNumber job) const;
@@ -233,9 +239,12 @@ class Batch {
   void complete(Job& job, std::optional<int> exit_status, const std::string& comment);
   void rest(Job& job, Milliseconds pause);
   Time erase_time(const Job& job) const;
+  void retire_finished_jobs();
 
   // In batch_requests.cpp.
   Job& own_unfinished_job(std::string_view job_id, const Caller& caller);
+  // For an order that the first host daemons would pass over.
+  void require_upgraded_hosts(const Job& job) const;
   void remove(Job& job, const Deletion& deletion);
   void change_holds(Job& job, std::string_view holds, bool held);
 
@@ -416,6 +425,7 @@ class Batch {
   Time usage_saved_at_;
   std::map<std::string, std::string> published_digests_;  // by image
 
+  bool starts_paused_ = false;
   Effects effects_;
   std::set<JobNumber> unsaved_jobs_;
   std::set<JobNumber> stirred_clusters_;  // by their founders

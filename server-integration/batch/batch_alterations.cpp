@@ -136,6 +136,7 @@ std::vector<std::string> Batch::alter(const pb::ChangeJob& request, const Caller
   const bool is_operators = is_operator(settings_, caller);
   if (job.state() == 'E') fail(Fault::bad_state, "the job is ending");
   check_impersonation(job, request, settings_, caller);
+  if (job.is_placed() && names(request, "Resource_List")) require_upgraded_hosts(job);
   const bool asks_anew = names(request, "Resource_List") || names(request, "Rerunable");
 
   std::vector<std::pair<Job*, Submission>> revisions;

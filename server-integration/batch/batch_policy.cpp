@@ -33,7 +33,7 @@ void Batch::publish_policy() {
 
 // A start may bring others into line: an array's next tasks, or the nodes added to a cluster.
 void Batch::start_jobs() {
-  for (bool may_start = settings_.server.flag("scheduling"); may_start;) {
+  for (bool may_start = settings_.server.flag("scheduling") && !starts_paused_; may_start;) {
     scheduler::Decisions decisions = scheduler_.schedule();
     may_start = !decisions.placements.empty();
     carry_out(std::move(decisions));

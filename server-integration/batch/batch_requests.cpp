@@ -1,6 +1,7 @@
 // What users and operators do to a job that exists: qdel, qhold, qrls, qsig, qrun, qrerun, qorder.
 #include "common/model/signal.hpp"
 #include "common/model/text.hpp"
+#include "common/wire/versions.hpp"
 #include "server-integration/batch/batch.hpp"
 
 namespace sublet::server {
@@ -69,6 +70,29 @@ void Batch::remove_all(const Caller& caller, const pb::ChangeJob& how) {
 void Batch::reject(JobNumber number, const std::string& by, const std::string& comment) {
   if (const auto job = jobs_.find(number); job != jobs_.end())
     remove(job->second, {fmt::format("{}@{}", by, settings_.name), comment});
+}
+
+void Batch::take_back(JobNumber number, const std::string& why) {
+  const auto found = jobs_.find(number);
+  if (found == jobs_.end()) return;
+  Job& job = found->second;
+  remove(job, {.requestor = "store@" + settings_.name,
+               .comment = "Refused: " + why,
+               .by = job.record.uid(),
+               .purges = true});
+  jobs_by_request_.erase({job.record.uid(), job.record.request_id()});
+  job.record.clear_request_id();
+  job.record.set_forgotten(true);
+  unsaved_jobs_.insert(number);
+}
+
+void Batch::require_upgraded_hosts(const Job& job) const {
+  for (const Part& part : job.parts()) {
+    if (!has_ended(part) &&
+        wire::protocol_of(hosts_.at(part.host()).description) == wire::base_protocol)
+      fail(Fault::bad_state, "the daemon of host {} is too old for that; upgrade it first",
+           part.host());
+  }
 }
 
 void Batch::remove(Job& job, const Deletion& deletion) {
@@ -151,6 +175,7 @@ void Batch::signal(std::string_view job_id, std::string_view name, const Caller&
   const bool changes_pace = word == "suspend" || word == "resume";
   const int number = changes_pace ? 0 : parse_signal(name);
   require_running(job);
+  require_upgraded_hosts(job);
   if (job.holds_nodes() || (changes_pace && job.is_members()))
     fail(Fault::bad_state, "a cluster takes no signals, and its jobs stop and resume only with it");
   if (changes_pace) {

@@ -168,6 +168,11 @@ void Batch::on_run_report(HostState& host, const Report& report) {
     const bool is_retired = is_its_own && run.node < static_cast<unsigned>(job->parts().size()) &&
                             job->parts()[static_cast<int>(run.node)].is_retired();
     if (ended && (!is_its_own || is_retired)) *order(host.name()).mutable_forget() = report.run();
+    // Its end is known already, and its host is told to forget it when the job is settled.
+    for (int part = 0; ended && is_its_own && part < job->parts().size(); ++part) {
+      if (job->parts()[part].host() == host.name() && job->run(part) == run)
+        jobs_.at(run.job).exchanges[part].reported = true;
+    }
     return;
   }
 

@@ -15,7 +15,7 @@ constexpr const char* by_events = "the server and the scheduler act on events, a
 constexpr const char* by_login =
     "Kerberos or MUNGE vouch for users; acl_hosts limits their machines";
 constexpr const char* by_lease = "host_timeout says how long a silent host is waited for";
-constexpr const char* fixed_log = "the log has one level, and is not rotated";
+constexpr const char* fixed_log = "the log has one level, and is rotated at one size";
 constexpr const char* fixed_form = "ids, paths and letters have one form";
 constexpr const char* no_moab = "it is for TORQUE's own daemons, or for Moab";
 constexpr const char* by_scheduler = "the scheduler packs jobs, and hosts report their hardware";
@@ -65,6 +65,8 @@ constexpr auto server_attributes = std::to_array<AttributeDefinition>({
     {"mail_domain", Type::name},
     {"sendmail_path", Type::command},
     {"keep_completed", Type::count, "300"},
+    {"keep_history", Type::count, "604800"},
+    {"max_request_rate", Type::positive, "5000"},
     {"kill_delay", Type::count, "2"},
     {"login_shell", Type::flag, "True"},
     {"host_timeout", Type::count, "600"},

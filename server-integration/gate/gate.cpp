@@ -11,6 +11,7 @@
 #include "common/os/tcp.hpp"
 #include "common/tls/handshake.hpp"
 #include "common/wire/listener.hpp"
+#include "server-integration/gate/description.hpp"
 #include "server-integration/gate/refusal_log.hpp"
 #include "server-integration/gate/roster.hpp"
 
@@ -30,21 +31,6 @@ struct Visitor {
   tls::Link link;
   std::unique_ptr<wire::Timer> deadline;
 };
-
-// For the commands on the server's own machine, which use the port to hand over a ticket, and for
-// its host, if that has joined.
-void describe_cluster(const os::ClusterDir& dir, const config::ServerConfig& settings,
-                      const std::string& authority, const std::string& service) {
-  config::Membership membership{settings.name, settings.port, service, settings.munge_socket};
-  if (const auto joined = dir.host_has_joined() ? config::read_membership(dir) : std::nullopt) {
-    membership.server = joined->server;
-    if (!joined->munge_socket.empty()) membership.munge_socket = joined->munge_socket;
-  }
-  for (const auto& [file, text] : {std::pair{dir.authority_certificate(), authority},
-                                   {dir.membership(), config::to_toml(membership)}}) {
-    if (os::try_read_file(file) != text) joining::write_durably(file, text, 0644);
-  }
-}
 
 }  // namespace
 
@@ -84,6 +70,7 @@ struct Gate::State {
   tls::Certificate own_certificate;
   std::map<Id, Visitor> visitors;  // the oldest first
   Id last_id = 0;
+  std::uint64_t epoch = 0;
   wire::Listener listener;
 };
 
@@ -170,6 +157,8 @@ void Gate::State::admit_host(Id id) {
   Visitor visitor = std::move(visitors.extract(id).mapped());
   pb::Ruling welcome;
   welcome.set_service(logins.service());
+  welcome.set_standby(config.standby);
+  welcome.set_epoch(epoch);
   visitor.link.channel->send(welcome);
   visitor.link.channel->lift_message_limit();
   events.on_host(std::move(visitor.link.channel), visitor.address, shown.name);
@@ -200,12 +189,17 @@ void Gate::State::hear_petition(Id id, const std::string& bytes) {
     ruling.set_certificate(
         tls::issue(authority, shown, host, tls::Purpose::host, config.certificate_lifetime));
     ruling.set_service(logins.service());
+    ruling.set_standby(config.standby);
     log::info("host {} at {} has {}", host, visitor.address,
               renews ? "renewed its certificate" : "joined");
   } catch (const std::exception& error) {
     return refuse(id, error.what());
   }
-  dismiss(id, ruling);
+  visitors.at(id).link.channel->set_handlers(
+      {[](const std::string&) {}, [this, id] { visitors.erase(id); }});
+  events.on_roster_change([this, id, ruling] {
+    if (visitors.contains(id)) dismiss(id, ruling);
+  });
 }
 
 void Gate::State::refuse(Id id, const std::string& why, bool must_renew) {
@@ -222,8 +216,10 @@ void Gate::State::dismiss(Id id, const pb::Ruling& ruling) {
   channel.close_when_sent();
 }
 
-Gate::Gate(wire::EventLoop& loop, const os::ClusterDir& dir, TicketKeeper& tickets, Events events)
+Gate::Gate(wire::EventLoop& loop, const os::ClusterDir& dir, TicketKeeper& tickets,
+           std::uint64_t epoch, Events events)
     : state_(std::make_unique<State>(loop, dir, tickets, std::move(events))) {
+  state_->epoch = epoch;
   state_->current_context();  // so that an unusable authority stops the start
   describe_cluster(dir, state_->config, state_->authority.certificate, state_->logins.service());
   log::info("machines reach this server at {}",

@@ -18,10 +18,13 @@ class Gate {
     std::function<void(std::unique_ptr<wire::Channel>, const std::string& address,
                        const RemoteUser& user)>
         on_user;
+    // A machine has joined. It is told so by `then`.
+    std::function<void(wire::Callback then)> on_roster_change;
   };
 
   // For a directory in which `sublet server init` has run.
-  Gate(wire::EventLoop& loop, const os::ClusterDir& dir, TicketKeeper& tickets, Events events);
+  Gate(wire::EventLoop& loop, const os::ClusterDir& dir, TicketKeeper& tickets, std::uint64_t epoch,
+       Events events);
   ~Gate();
 
   // A token with which one machine can join, once. With an empty `host` it may take any name that

@@ -11,6 +11,18 @@
 namespace sublet::server {
 namespace {
 
+constexpr std::size_t most_connections_each = 4096;
+// In requests that have not wholly come, and in replies that have not been taken.
+constexpr Bytes most_held_each = 256 * mebibyte;
+constexpr Bytes most_held_uncounted = 64 * kibibyte;
+
+pb::Reply refusal_for_size() {
+  return refusal(
+      Fault::no_room,
+      fmt::format("your connections hold {} of unfinished requests and unread replies; close some",
+                  format_size(most_held_each)));
+}
+
 // Raises the limit on descriptors as far as it goes. A connection takes up to three.
 std::size_t room_for_connections() {
   constexpr rlim_t for_the_rest = 64;
@@ -73,15 +85,27 @@ void Clients::add_remote(std::unique_ptr<wire::Channel> channel, Caller caller) 
 std::optional<Clients::Id> Clients::add(std::unique_ptr<wire::Channel> channel, Caller caller) {
   const std::string user = caller.from == Caller::From::here ? std::to_string(caller.uid)
                                                              : caller.name + caller.principal;
-  if (clients_.size() >= most_clients_ / (is_own(caller) ? 1 : 2) ||
-      (!is_own(caller) && connections_[user] >= most_clients_ / 8)) {
-    log::warning("refused a connection of {}: there are too many", caller.describe());
+  const auto present = connections_.find(user);
+  const std::size_t most_each = std::min(most_clients_ / 8, most_connections_each);
+  const bool has_too_many =
+      !is_own(caller) && present != connections_.end() && present->second.size() >= most_each;
+  if (has_too_many || clients_.size() >= most_clients_ / (is_own(caller) ? 1 : 2)) {
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_complaint_) {
+      log::warning("refusing connections of {}: there are too many", caller.describe());
+      next_complaint_ = now + std::chrono::minutes(1);
+    }
+    channel->send(refusal(
+        Fault::no_room,
+        has_too_many
+            ? fmt::format("you have {} connections to the server already; close some", most_each)
+            : "the server has no room for more connections; try again later"));
     return std::nullopt;
   }
-  ++connections_[user];
   const Id id = ++last_id_;
-  channel->set_handlers(
-      {std::bind_front(&Clients::on_message, this, id), [this, id] { remove(id); }});
+  connections_[user].insert(id);
+  channel->set_handlers({.on_message = std::bind_front(&Clients::on_message, this, id),
+                         .on_close = [this, id] { remove(id); },
+                         .on_fragment = [this, id] { on_fragment(id); }});
   clients_[id] = {user, std::move(caller), std::move(channel)};
   return id;
 }
@@ -120,16 +144,31 @@ void Clients::pass_on(Id id, const pb::Request& request) {
     const auto client = clients_.find(id);
     if (client == clients_.end()) return;
     client->second.awaits_reply = false;
-    client->second.channel->send(reply);
+    const bool fits = !holds_too_much(client->second, reply.ByteSizeLong());
+    fits ? client->second.channel->send(reply) : client->second.channel->send(refusal_for_size());
   };
   const Client& client = clients_.at(id);
   if (client.trouble.empty()) return events_.on_request(client.caller, request, respond);
   respond(refusal(Fault::other, fmt::format("the server cannot look you up: {}", client.trouble)));
 }
 
+bool Clients::holds_too_much(const Client& client, Bytes more) const {
+  if (client.channel->fragment_size() + more <= most_held_uncounted) return false;
+  for (const Id id : connections_.at(client.user)) {
+    const wire::Channel& channel = *clients_.at(id).channel;
+    more += channel.fragment_size() + channel.backlog();
+  }
+  return more > most_held_each;
+}
+
+void Clients::on_fragment(Id id) {
+  if (holds_too_much(clients_.at(id), 0)) remove(id).channel->send(refusal_for_size());
+}
+
 Clients::Client Clients::remove(Id id) {
   Client client = std::move(clients_.extract(id).mapped());
-  if (--connections_[client.user] == 0) connections_.erase(client.user);
+  connections_.at(client.user).erase(id);
+  if (connections_.at(client.user).empty()) connections_.erase(client.user);
   if (!client.caller.principal.empty()) events_.on_left(client.caller.principal);
   return client;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "common/accounts/directory.hpp"
 #include "common/os/cluster_dir.hpp"
 #include "common/wire/channel.hpp"
@@ -50,6 +52,8 @@ class Clients {
   void identify(Id id, const std::optional<pb::Account>& account, const std::string& trouble);
   void on_message(Id id, const std::string& bytes);
   void pass_on(Id id, const pb::Request& request);
+  bool holds_too_much(const Client& client, Bytes more) const;
+  void on_fragment(Id id);
   Client remove(Id id);
 
   wire::EventLoop& loop_;
@@ -57,8 +61,9 @@ class Clients {
   Events events_;
   std::size_t most_clients_;
   Id last_id_ = 0;
+  std::chrono::steady_clock::time_point next_complaint_;
   std::map<Id, Client> clients_;
-  std::map<std::string, std::size_t> connections_;  // by user
+  std::map<std::string, std::set<Id>> connections_;  // by user
   wire::Listener listener_;
 };
 

@@ -3,6 +3,7 @@
 #include "common/model/text.hpp"
 #include "common/os/log.hpp"
 #include "common/wire/heartbeat.hpp"
+#include "common/wire/versions.hpp"
 
 namespace sublet::server {
 namespace {
@@ -56,8 +57,8 @@ void HostLinks::on_hello(Id id, const pb::Request& hello) {
   Link& link = links_.at(id);
   const pb::FromHost& snapshot = hello.host_hello();
   try {
-    if (hello.version() != wire::protocol_version)
-      fail("this server speaks protocol {}, not {}", wire::protocol_version, hello.version());
+    if (hello.version() != wire::base_protocol)
+      fail("this server speaks protocol {}, not {}", wire::base_protocol, hello.version());
     if (snapshot.description().name() != link.host) {
       fail(
           "its certificate is for host {}, and it calls itself '{}'; restore the name, or join "
@@ -65,6 +66,8 @@ void HostLinks::on_hello(Id id, const pb::Request& hello) {
           link.host, printable(snapshot.description().name()));
     }
     if (!link.address.empty() && !snapshot.has_ping()) fail("it does not ask for a lease");
+    // Its snapshot lacks what the host has done since, and those jobs would be taken for lost.
+    if (id < latest_ids_[link.host]) fail("this connection has been overtaken by a newer one");
     events_.check(snapshot.description(), link.address);
   } catch (const Error& error) {
     log::warning("refused host {}{}{}: {}", link.host, link.address.empty() ? "" : " at ",
@@ -73,7 +76,7 @@ void HostLinks::on_hello(Id id, const pb::Request& hello) {
   }
   if (is_connected(link.host)) drop(ids_.at(link.host), "it has connected anew");
   absences_.erase(link.host);
-  ids_[link.host] = id;
+  ids_[link.host] = latest_ids_[link.host] = id;
   link.state = Link::State::accepted;
   events_.on_connected(snapshot, link.address);
   await_message(id);
@@ -119,11 +122,11 @@ void HostLinks::detach(Link& link) {
 }
 
 // Its lease began before now, since it was given on a connection that is closed.
-void HostLinks::await_return(const std::string& host) {
+void HostLinks::await_return(const std::string& host, Milliseconds extra) {
   const Milliseconds lease = events_.lease_of(host);
   if (lease == 0ms || lease >= wire::endless_lease) return;
   absences_.try_emplace(host, loop_)
-      .first->second.start(wire::safe_to_requeue_after(lease), [this, host] {
+      .first->second.start(wire::safe_to_requeue_after(lease) + extra, [this, host] {
         absences_.erase(host);
         events_.on_lost(host);
       });

@@ -27,7 +27,7 @@ class HostLinks {
   void add_remote(std::unique_ptr<wire::Channel> channel, const std::string& address,
                   const std::string& host);
   // Starts the clock for a host that is not connected.
-  void await_return(const std::string& host);
+  void await_return(const std::string& host, Milliseconds extra = {});
   // Tells the host why, and calls no event.
   void expel(const std::string& host, const std::string& why);
 
@@ -66,7 +66,8 @@ class HostLinks {
   Events events_;
   Id last_id_ = 0;  // of links and of calls
   std::map<Id, Link> links_;
-  std::map<std::string, Id> ids_;  // of the accepted links
+  std::map<std::string, Id> ids_;         // of the accepted links
+  std::map<std::string, Id> latest_ids_;  // the same, also after they have closed
   std::map<std::string, wire::Timer> absences_;
 };
 

@@ -2,11 +2,23 @@
 
 #include <sqlite3.h>
 
+#include <cerrno>
+
+#include "server-integration/store/store.hpp"
+
 namespace sublet::server::sqlite {
 namespace {
 
 [[noreturn]] void fail_in(sqlite3* connection) {
-  fail("the store {}: {}", sqlite3_db_filename(connection, "main"), sqlite3_errmsg(connection));
+  const std::string why =
+      fmt::format("{}: {}", sqlite3_db_filename(connection, "main"), sqlite3_errmsg(connection));
+  const int code = sqlite3_extended_errcode(connection);
+  const int cause = sqlite3_system_errno(connection);
+  // After a failed sync the transaction may be on disk all the same, so that is not tried again.
+  if (code == SQLITE_FULL || code == SQLITE_IOERR_SHMSIZE ||
+      (code == SQLITE_IOERR_WRITE && (cause == ENOSPC || cause == EDQUOT)))
+    throw StoreFull(why);
+  fail("the store {}", why);
 }
 
 }  // namespace
@@ -59,6 +71,10 @@ Database::Database(const os::Path& file) {
 void Database::execute(const char* script) {
   if (sqlite3_exec(connection_.get(), script, nullptr, nullptr, nullptr) != SQLITE_OK)
     fail_in(connection_.get());
+}
+
+void Database::roll_back() {
+  if (sqlite3_get_autocommit(connection_.get()) == 0) execute("ROLLBACK");
 }
 
 sqlite3_stmt* Database::prepared(const char* sql) {

@@ -44,6 +44,8 @@ class Database {
 
   // Several statements, with no parameters.
   void execute(const char* script);
+  // Ends a transaction that has failed, unless SQLite has done so.
+  void roll_back();
 
   // The statement is prepared once, and remembered by its address: pass literals.
   template <class... Values>

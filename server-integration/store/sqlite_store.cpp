@@ -1,126 +1,128 @@
 #include "server-integration/store/sqlite_store.hpp"
 
 #include <array>
+#include <span>
 
 #include "common/model/duration.hpp"
+#include "server-integration/store/formats.hpp"
 
 namespace sublet::server {
 namespace {
 
-constexpr std::uint64_t format_version = 3;
+// Each leads from one format to the next. The blobs are the messages of records.proto. Scripts and
+// environments are in `texts`, once however many jobs share them. An array's task has only a
+// record.
+constexpr auto migrations = std::to_array<const char*>({
+    R"(CREATE TABLE cluster (epoch INTEGER NOT NULL, next_job INTEGER NOT NULL, record BLOB);
+       INSERT INTO cluster VALUES (0, 1, NULL);
+       CREATE TABLE hosts (name BLOB PRIMARY KEY, description BLOB NOT NULL);
+       CREATE TABLE jobs (number INTEGER PRIMARY KEY, record BLOB NOT NULL, details BLOB NOT NULL,
+                          script INTEGER NOT NULL, environment INTEGER NOT NULL);
+       CREATE TABLE texts (id INTEGER PRIMARY KEY, hash INTEGER NOT NULL, bytes BLOB NOT NULL);
+       CREATE INDEX texts_by_hash ON texts (hash);
+       CREATE TABLE text_users (id INTEGER PRIMARY KEY, jobs INTEGER NOT NULL))",
+    "CREATE TABLE entries (kind BLOB, name BLOB, record BLOB NOT NULL, PRIMARY KEY (kind, name))",
+    // An older server would run an array as one job, and pass over dependencies.
+    "",
+    R"(CREATE TABLE history (place INTEGER PRIMARY KEY, ended_at INTEGER NOT NULL,
+                             record BLOB NOT NULL, details BLOB NOT NULL);
+       CREATE INDEX history_by_end ON history (ended_at))",
+});
+static_assert(migrations.size() == store_format);
 
-// The blobs are the messages of records.proto. Scripts and environments are in `texts`, once
-// however many jobs share them. An array's task has only a record.
-constexpr const char* schema = R"(
-  BEGIN;
-  CREATE TABLE cluster (epoch INTEGER NOT NULL, next_job INTEGER NOT NULL, record BLOB);
-  INSERT INTO cluster VALUES (0, 1, NULL);
-  CREATE TABLE hosts (name BLOB PRIMARY KEY, description BLOB NOT NULL);
-  CREATE TABLE jobs (number INTEGER PRIMARY KEY, record BLOB NOT NULL, details BLOB NOT NULL,
-                     script INTEGER NOT NULL, environment INTEGER NOT NULL);
-  CREATE TABLE texts (id INTEGER PRIMARY KEY, hash INTEGER NOT NULL, bytes BLOB NOT NULL);
-  CREATE INDEX texts_by_hash ON texts (hash);
-  CREATE TABLE text_users (id INTEGER PRIMARY KEY, jobs INTEGER NOT NULL);
-  PRAGMA user_version = 1;
-  COMMIT;
-)";
-
-constexpr const char* from_format_1 = R"(
-  BEGIN;
-  CREATE TABLE entries (kind BLOB, name BLOB, record BLOB NOT NULL, PRIMARY KEY (kind, name));
-  PRAGMA user_version = 2;
-  COMMIT;
-)";
-
-template <class Message>
-Message parse(std::string_view bytes) {
-  Message message;
-  if (!message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    fail("the store holds a damaged {}", message.GetTypeName());
-  }
-  return message;
-}
-
-// Format 1 knew only jobs with one node. A record keeps that form on disk until it next changes.
-void upgrade(pb::JobRecord& record) {
-  if (record.attempt().old_host().empty()) return;
-  pb::JobRecord::Attempt old = record.attempt();
-  pb::JobRecord::Attempt& attempt = *record.mutable_attempt() = {};
-  attempt.set_number(old.number());
-  attempt.set_placed_at(old.placed_at());
-  pb::JobRecord::Part& part = *attempt.add_parts();
-  part.set_host(old.old_host());
-  part.set_node(old.old_node());
-  part.set_exec_host(old.old_node());
-  part.set_incarnation(old.old_incarnation());
-  part.set_reported_at(old.old_reported_at());
-  part.mutable_report()->Swap(old.mutable_old_report());
-  *part.mutable_demand() = record.needs(0).demand();
-}
-
-Seconds walltime_in(const pb::JobDetails& details) {
-  for (const pb::Variable& resource : details.options().resources()) {
-    if (resource.name() == "walltime") return parse_duration(resource.value());
-  }
-  return {};
-}
-
-std::uint64_t version_of(sqlite::Database& database) {
+std::uint64_t format_of(sqlite::Database& database) {
   sqlite::Query version = database.query("PRAGMA user_version");
   return version.step() ? version.number(0) : 0;
 }
 
+JobContents contents_in(const sqlite::Query& row) {
+  return {parse_stored<pb::JobDetails>(row.bytes(0)), std::string(row.bytes(1)),
+          parse_stored<pb::Environment>(row.bytes(2))};
+}
+
+std::uint64_t as_number(Time time) { return std::max(time, Time()).count(); }
+
 }  // namespace
 
 SqliteStore::SqliteStore(const os::Path& file) : writer_(file), reader_(file) {
-  const std::uint64_t version = version_of(writer_);
-  if (version > format_version) {
-    fail("the store {} has format {}, and this version of Sublet knows only {}; upgrade Sublet",
-         file.string(), version, format_version);
-  }
-  writer_.execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
-  if (version == 0) writer_.execute(schema);
-  if (version <= 1) writer_.execute(from_format_1);
-  // An older server would run an array as one job, and pass over dependencies.
-  if (version <= 2) writer_.execute("PRAGMA user_version = 3");
+  const std::uint64_t format = format_of(writer_);
+  check_format(file.string(), format);
+  writer_.execute(
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216");
+  if (format == store_format) return;
+  std::string script = "BEGIN;";
+  for (const char* migration : std::span(migrations).subspan(format)) (script += migration) += ';';
+  writer_.execute(fmt::format("{} PRAGMA user_version = {}; COMMIT", script, store_format).c_str());
 }
 
-StoredCluster SqliteStore::load() {
+void SqliteStore::copy(const os::Path& from, const os::Path& to) {
+  if (!exists(from)) fail("there is no store {}", from.string());
+  sqlite::Database(from).run("VACUUM INTO CAST(? AS TEXT)", to.native());
+}
+
+StoredCluster SqliteStore::load_all_but_jobs() {
   StoredCluster stored;
   for (auto row = reader_.query("SELECT epoch, next_job, record FROM cluster"); row.step();) {
     stored.counters = {row.number(0), row.number(1)};
-    if (!row.bytes(2).empty()) stored.server = parse<pb::ServerRecord>(row.bytes(2));
+    if (!row.bytes(2).empty()) stored.server = parse_stored<pb::ServerRecord>(row.bytes(2));
   }
-  for (auto row = reader_.query("SELECT description FROM hosts"); row.step();) {
-    stored.hosts.push_back(parse<pb::HostDescription>(row.bytes(0)));
-  }
-  for (auto row = reader_.query("SELECT record FROM jobs ORDER BY number"); row.step();) {
-    upgrade(stored.jobs.emplace_back(parse<pb::JobRecord>(row.bytes(0))));
-  }
-  for (pb::JobRecord& record : stored.jobs) {
-    if (record.has_walltime_s()) continue;
-    if (const auto job = contents(record.number(), false))
-      record.set_walltime_s(walltime_in(job->details).count());
-  }
+  for (auto row = reader_.query("SELECT description FROM hosts"); row.step();)
+    stored.hosts.push_back(parse_stored<pb::HostDescription>(row.bytes(0)));
   for (auto row = reader_.query("SELECT kind, name, record FROM entries"); row.step();)
     stored.entries[{std::string(row.bytes(0)), std::string(row.bytes(1))}] = row.bytes(2);
+  return stored;
+}
+
+StoredCluster SqliteStore::load() {
+  StoredCluster stored = load_all_but_jobs();
+  for (auto row = reader_.query("SELECT record FROM jobs ORDER BY number"); row.step();)
+    stored.jobs.push_back(parse_job(row.bytes(0)));
+  add_walltimes(stored, *this);
   return stored;
 }
 
 std::optional<JobContents> SqliteStore::contents(JobNumber job, bool with_script) {
   auto row = reader_.query(
       "SELECT details, (SELECT bytes FROM texts WHERE id = script AND ?2),"
-      " (SELECT bytes FROM texts WHERE id = environment) FROM jobs WHERE number = ?1",
-      job, std::uint64_t{with_script ? 1U : 0U});
+      " (SELECT bytes FROM texts WHERE id = environment) FROM jobs WHERE number = ?1"
+      " UNION ALL SELECT details, '', '' FROM history WHERE place = ?3",
+      job, std::uint64_t{with_script ? 1U : 0U}, place_in_line(job));
   if (!row.step()) return std::nullopt;
-  return JobContents{parse<pb::JobDetails>(row.bytes(0)), std::string(row.bytes(1)),
-                     parse<pb::Environment>(row.bytes(2))};
+  return contents_in(row);
 }
 
-void SqliteStore::commit(const std::vector<Changes>& batch) {
-  writer_.run("BEGIN IMMEDIATE");
-  for (const Changes& changes : batch) apply(changes);
-  writer_.run("COMMIT");
+std::vector<pb::JobRecord> SqliteStore::history(JobNumber from, std::size_t most) {
+  std::vector<pb::JobRecord> records;
+  for (auto row =
+           reader_.query("SELECT record FROM history WHERE place >= ? ORDER BY place LIMIT ?",
+                         place_in_line(from), most);
+       row.step();)
+    records.push_back(parse_job(row.bytes(0)));
+  return records;
+}
+
+void SqliteStore::dump(const Apply& take) {
+  reader_.execute("BEGIN");
+  take(without_jobs(load_all_but_jobs()));
+  for (auto row =
+           reader_.query("SELECT details, (SELECT bytes FROM texts WHERE id = script),"
+                         " (SELECT bytes FROM texts WHERE id = environment), record, 0 FROM jobs"
+                         " UNION ALL SELECT details, '', '', record, 1 FROM history");
+       row.step();) {
+    take(adding(parse_job(row.bytes(3)), contents_in(row), row.number(4) != 0));
+  }
+  reader_.execute("COMMIT");
+}
+
+void SqliteStore::transact(const std::function<void(const Apply&)>& body) {
+  try {
+    writer_.run("BEGIN IMMEDIATE");
+    body(std::bind_front(&SqliteStore::apply, this));
+    writer_.run("COMMIT");
+  } catch (const Error&) {
+    writer_.roll_back();
+    throw;
+  }
 }
 
 void SqliteStore::apply(const Changes& changes) {
@@ -151,7 +153,19 @@ void SqliteStore::apply(const Changes& changes) {
                 job.details.SerializeAsString(), share_text(job.script),
                 share_text(job.environment.SerializeAsString()));
   }
+  for (const auto& [number, ended_at] : changes.retired_jobs) {
+    writer_.run(
+        "INSERT OR IGNORE INTO history SELECT ?, ?, record, details FROM jobs WHERE number = ?",
+        place_in_line(number), as_number(ended_at), number);
+    erase_job(number);
+  }
   for (const JobNumber number : changes.erased_jobs) erase_job(number);
+  if (changes.history_since) {
+    writer_.run(
+        "DELETE FROM history WHERE place IN (SELECT place FROM history WHERE ended_at < ? ORDER BY "
+        "ended_at LIMIT ?)",
+        as_number(*changes.history_since), most_to_purge(changes));
+  }
   for (const auto& [key, record] : changes.entries) {
     writer_.run("DELETE FROM entries WHERE kind = ? AND name = ?", key.first, key.second);
     if (record) writer_.run("INSERT INTO entries VALUES (?, ?, ?)", key.first, key.second, *record);

@@ -9,12 +9,17 @@ class SqliteStore final : public Store {
  public:
   // Makes the store if the file is missing. Refuses one from a newer version, untouched.
   explicit SqliteStore(const os::Path& file);
+  // As it is at one moment, in whatever format it has. A server may be using it.
+  static void copy(const os::Path& from, const os::Path& to);
 
   StoredCluster load() override;
   std::optional<JobContents> contents(JobNumber job, bool with_script) override;
-  void commit(const std::vector<Changes>& batch) override;
+  std::vector<pb::JobRecord> history(JobNumber from, std::size_t most) override;
+  void dump(const Apply& take) override;
+  void transact(const std::function<void(const Apply&)>& body) override;
 
  private:
+  StoredCluster load_all_but_jobs();
   void apply(const Changes& changes);
   std::uint64_t share_text(const std::string& text);
   void erase_job(JobNumber job);

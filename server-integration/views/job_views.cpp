@@ -14,6 +14,7 @@ namespace sublet::server {
 namespace {
 
 constexpr std::size_t most_jobs_scanned = 2000;
+constexpr std::size_t most_past_jobs_read = 250;
 constexpr Bytes most_bytes_in_full_page = 256 * kibibyte;
 
 bool is_private_to(const Caller& caller, const Job& job, const Settings& settings) {
@@ -222,6 +223,32 @@ void add_wide(pb::JobSummary::Wide& wide, const Batch& batch, const Job& job, Co
                                          : walltime_of(job, batch.now()).count());
 }
 
+Job as_job(pb::JobRecord record) {
+  auto shape = std::make_shared<const scheduler::Shape>(shape_of(record));
+  return {std::move(record), std::move(shape)};
+}
+
+bool is_remembered(const Batch& batch, const Job& job) {
+  return job.is_complete() && !job.record.forgotten() &&
+         (batch.is_shown(job) || Time(job.record.completed_at()) >= batch.history_since());
+}
+
+Job find_finished(const Batch& batch, const std::string& id, const HistoryReader& read_history) {
+  const auto reference = parse_job_reference(id);
+  if (!reference ||
+      (!reference->server.empty() && !same_host(reference->server, batch.settings().name)))
+    fail(Fault::unknown_job, "{}", printable(id));
+  std::optional<Job> job;
+  if (const auto found = batch.jobs().find(reference->number); found != batch.jobs().end()) {
+    job = found->second;
+  } else if (auto past = read_history(reference->number, 1);
+             !past.empty() && past[0].number() == reference->number) {
+    job = as_job(std::move(past[0]));
+  }
+  if (job && is_remembered(batch, *job)) return std::move(*job);
+  return batch.find_job(id);
+}
+
 class PageWriter {
  public:
   PageWriter(const Batch& batch, const pb::ListJobs& request, const Caller& caller,
@@ -266,6 +293,30 @@ class PageWriter {
     size_ += summary.ByteSizeLong();
   }
 
+  // The history and the finished jobs in memory, merged.
+  void add_finished(JobNumber first, JobNumber end, const HistoryReader& read_history) {
+    std::vector<pb::JobRecord> past = read_history(first, most_past_jobs_read);
+    const auto is_before = [](JobNumber number, JobNumber limit) {
+      return limit == 0 || InLine()(number, limit);
+    };
+    if (past.size() == most_past_jobs_read && is_before(past.back().number(), end)) {
+      end = past.back().number();
+      page_.set_cursor(end);
+    }
+    auto older = past.begin();
+    auto newer = batch_.jobs().lower_bound(first);
+    for (std::size_t scanned = 0; older != past.end() || newer != batch_.jobs().end(); ++scanned) {
+      const bool is_older = newer == batch_.jobs().end() ||
+                            (older != past.end() && InLine()(older->number(), newer->first));
+      const JobNumber number = is_older ? older->number() : newer->first;
+      if (!is_before(number, end)) return;
+      if (scanned > most_jobs_scanned || size_ > most_bytes_in_full_page)
+        return page_.set_cursor(number);
+      is_older ? consider_finished(as_job(std::move(*older++)))
+               : consider_finished((newer++)->second);
+    }
+  }
+
   pb::JobPage finish() { return std::move(page_); }
 
  private:
@@ -284,8 +335,15 @@ class PageWriter {
     return pending != 0 && (next == 0 || InLine()(pending, next)) ? pending : next;
   }
 
-  bool is_wanted(const Job& job) const {
-    return batch_.is_shown(job) && (sees_all_ || sees(batch_.settings(), job.record, caller_)) &&
+  void consider_finished(const Job& job) {
+    const bool is_listed = request_.tasks() ? !job.is_array() : !is_task(job.number());
+    if (is_listed && is_remembered(batch_, job) && is_asked_for(job)) add(job);
+  }
+
+  bool is_wanted(const Job& job) const { return batch_.is_shown(job) && is_asked_for(job); }
+
+  bool is_asked_for(const Job& job) const {
+    return (sees_all_ || sees(batch_.settings(), job.record, caller_)) &&
            (request_.queue().empty() || request_.queue() == job.record.queue()) &&
            (request_.users().empty() ||
             std::ranges::count(request_.users(), job.record.user()) > 0);
@@ -306,6 +364,25 @@ class PageWriter {
 };
 
 }  // namespace
+
+pb::JobPage list_history(const Batch& batch, const pb::ListJobs& request, const Caller& caller,
+                         const ContentsReader& read, const HistoryReader& read_history) {
+  PageWriter page(batch, request, caller, read);
+  if (request.job().empty()) {
+    page.add_finished(request.cursor(), 0, read_history);
+    return page.finish();
+  }
+  const Job job = find_finished(batch, request.job(), read_history);
+  if (!sees(batch.settings(), job.record, caller))
+    fail(Fault::unauthorized, "it is another user's job");
+  if (job.is_array() && request.tasks()) {
+    page.add_finished(array_of(request.cursor()) == job.number() ? request.cursor() : job.number(),
+                      job.number() + 1, read_history);
+  } else {
+    page.add(job);
+  }
+  return page.finish();
+}
 
 pb::JobPage list_jobs(const Batch& batch, const pb::ListJobs& request, const Caller& caller,
                       const ContentsReader& read) {

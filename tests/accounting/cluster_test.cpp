@@ -2,7 +2,7 @@
 #include "common/os/pid_file.hpp"
 #include "common/wire/client.hpp"
 #include "tests/cluster/two_hosts.hpp"
-#include "tests/kerberos/munge.hpp"
+#include "tests/support/munge.hpp"
 #include "tests/unit/helpers.hpp"
 
 namespace sublet::test {

@@ -1,6 +1,7 @@
 // `sublet host` and `sublet owner`, and what a host may say.
 #include "common/wire/client.pb.h"
 #include "common/wire/convert.hpp"
+#include "common/wire/versions.hpp"
 #include "hostd/dialer/dialer.hpp"
 #include "tests/cluster/two_hosts.hpp"
 
@@ -104,7 +105,7 @@ TEST_F(Administration, RefusesAHostThatSpeaksForAnothersJob) {
   const std::string job = start_job("-l nodes=n1");
   kill_daemon("n2", "hostd");
   pb::Request hello;
-  hello.set_version(wire::protocol_version);
+  hello.set_version(wire::base_protocol);
   pb::FromHost& snapshot = *hello.mutable_host_hello();
   snapshot.mutable_ping();
   snapshot.mutable_description()->set_sharing("whole");

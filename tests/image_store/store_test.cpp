@@ -6,6 +6,7 @@
 #include "common/wire/channel.hpp"
 #include "common/wire/client.hpp"
 #include "common/wire/convert.hpp"
+#include "common/wire/versions.hpp"
 #include "tests/image_store/sample.hpp"
 #include "tests/support/cluster.hpp"
 #include "tests/unit/helpers.hpp"
@@ -203,7 +204,7 @@ TEST_F(ImageStore, GivesAHostNoImageThatItHasNoUseFor) {
   send(image, alice_uid);
   kill_daemon("hostd");
   pb::Request hello;
-  hello.set_version(wire::protocol_version);
+  hello.set_version(wire::base_protocol);
   hello.mutable_host_hello()->mutable_description()->set_name(std::string(sandbox_host));
   hello.mutable_host_hello()->mutable_description()->set_sharing("whole");
   hello.mutable_host_hello()->add_image_wants()->set_digest(image.version.digest());

@@ -8,8 +8,8 @@
 #include "hostd/tickets/host_tickets.hpp"
 #include "server-integration/logins/proofs.hpp"
 #include "server-integration/logins/ticket_keeper.hpp"
-#include "tests/kerberos/munge.hpp"
 #include "tests/support/kdc.hpp"
+#include "tests/support/munge.hpp"
 #include "tests/support/sandbox.hpp"
 
 namespace sublet::test {

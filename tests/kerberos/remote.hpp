@@ -1,8 +1,8 @@
 #pragma once
 
 #include "common/model/text.hpp"
-#include "tests/kerberos/munge.hpp"
 #include "tests/support/kdc.hpp"
+#include "tests/support/munge.hpp"
 #include "tests/support/network.hpp"
 
 namespace sublet::test {

@@ -8,6 +8,7 @@ target_compile_definitions(sublet_test_support PUBLIC
 add_dependencies(sublet_test_support programs workload)
 
 sublet_library(sublet_test_kdc SOURCES kdc.cpp USES sublet_test_support)
+sublet_library(sublet_test_munge SOURCES munge.cpp USES sublet_test_support)
 
 # Static, so that it runs in any root.
 add_executable(workload workload.cpp)

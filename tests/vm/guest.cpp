@@ -4,6 +4,7 @@
 
 #include "common/wire/convert.hpp"
 #include "common/wire/poller.hpp"
+#include "common/wire/versions.hpp"
 
 namespace sublet::vm {
 
@@ -102,7 +103,7 @@ void Guest::boot() {
 void Guest::greet() {
   if (!link_) fail("there is no link to the agent");
   pb::ToAgent order;
-  order.mutable_greet()->set_version(wire::protocol_version);
+  order.mutable_greet()->set_version(wire::base_protocol);
   order.mutable_greet()->set_nonce(++nonce_);
   greeted_ = false;
   wire::Timer again(loop_);

@@ -30,6 +30,7 @@ Q queued, H held, W waiting for its time, R running, S stopped, E exiting, C com
   -i            wide, and only the others that have not ended
   -t            an array's tasks, instead of the array
   -c            leave out finished jobs
+  -H            only finished jobs, also those that have left the list (see keep_history)
   -e            leave out jobs in routing queues
   -f            every attribute
   -1            do not wrap values; with -n, put the nodes on the job's line
@@ -49,6 +50,8 @@ bool has_any(const CommandLine& line, std::string_view letters) {
 Layout layout_of(const CommandLine& line) {
   if (has_any(line, "fxF") && has_any(line, "ans"))
     fail(Fault::usage, "-a, -n and -s do not go with -f, -x or -F");
+  if (line.has('H') && has_any(line, "cir"))
+    fail(Fault::usage, "-c, -i and -r leave out all that -H shows");
   if (const auto format = line.value('F')) {
     if (lower_case(*format) != "json")
       fail(Fault::usage, "illegal -F value: the only format is json");
@@ -82,6 +85,7 @@ class Listing {
     query_.set_full(layout_ >= Layout::full);
     query_.set_wide(layout_ == Layout::wide);
     query_.set_tasks(line.has('t'));
+    query_.set_history(line.has('H'));
     for (const std::string& user :
          line.has('u') ? users_in(*line.value('u')) : std::vector<std::string>())
       query_.add_users(user);
@@ -146,7 +150,7 @@ class Listing {
 };
 
 int show_summaries(const CommandLine& line) {
-  if (has_any(line, "aceFinrstux") || (line.has('q') && has_any(line, "BfQ")) ||
+  if (has_any(line, "aceFHinrstux") || (line.has('q') && has_any(line, "BfQ")) ||
       (line.has('B') && line.has('Q')))
     fail(Fault::usage, "these options do not go together; --help shows the usage");
   wire::Client client;
@@ -185,6 +189,6 @@ int show(const CommandLine& line) {
 
 int main(int argc, char** argv) {
   using namespace sublet::torque;
-  return run({{.letters = "1aBcefF:inqQrstu:x", .unsupported = "CEGlMRwW"}, help, show}, argc,
+  return run({{.letters = "1aBcefF:HinqQrstu:x", .unsupported = "CEGlMRwW"}, help, show}, argc,
              argv);
 }

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <fstream>
 #include <functional>
@@ -8,6 +10,7 @@
 #include "common/model/job.hpp"
 #include "common/model/text.hpp"
 #include "common/os/cluster_dir.hpp"
+#include "common/os/log.hpp"
 
 namespace sublet::torque {
 namespace {
@@ -137,8 +140,15 @@ int trace(const CommandLine& line) {
   for (const std::string& job : line.operands) {
     require_job_id(job);
     Tracer tracer(line, parse_job_reference(job).value().number);
-    if (!line.has('s')) tracer.read_log(dir.server_log(), 'S');
-    if (!line.has('m')) tracer.read_log(dir.hostd_log(), 'M');
+    for (const auto& [file, source] : {std::pair{dir.server_log(), 'S'}, {dir.hostd_log(), 'M'}}) {
+      if (line.has(source == 'S' ? 's' : 'm')) continue;
+      for (int age = log::older_files; age > 0; --age) {
+        if (const std::string older = log::older_file(file.native(), age);
+            ::access(older.c_str(), F_OK) == 0)
+          tracer.read_log(older, source);
+      }
+      tracer.read_log(file, source);
+    }
     if (!line.has('a')) tracer.read_accounting(dir.server_state() / "accounting");
     const std::vector<Entry> entries = tracer.sorted();
     if (entries.empty()) {

@@ -1,4 +1,4 @@
-#include "tests/kerberos/munge.hpp"
+#include "tests/support/munge.hpp"
 
 #include <csignal>
 
