@@ -11,6 +11,9 @@ namespace {
 
 constexpr unsigned largest_count = 1'000'000;
 constexpr std::size_t most_parts = 1'000;
+constexpr std::size_t longest_name = 255;
+// Each part gets a copy of what follows a '#'.
+constexpr std::size_t most_copied_items = 10'000;
 constexpr auto settings =
     std::to_array<std::string_view>({"ppn", "gpus", "gpu", "mem", "vmem", "scratch", "host"});
 constexpr auto scratch_kinds = std::to_array<std::string_view>({"local", "ssd", "shared", "first"});
@@ -25,8 +28,9 @@ void check_scratch_kind(std::string_view kind) {
 std::string checked_name(std::string_view name) {
   if (name.empty())
     fail(Fault::bad_value, "a node name or property is missing next to ':', '+' or '#'");
-  if (!is_plain_name(name)) {
-    fail(Fault::bad_value, "'{}' is not a node name or property", printable(name));
+  if (!is_plain_name(name) || name.size() > longest_name) {
+    fail(Fault::bad_value, "'{}' is not a node name or property",
+         printable(name.substr(0, longest_name)));
   }
   return std::string(name);
 }
@@ -115,8 +119,12 @@ NodeSpec parse_node_spec(std::string_view text) {
 
   NodeSpec spec;
   for (const auto part : parts) spec.parts.push_back(parse_part(part));
+  std::size_t copied = 0;
   for (const auto section : std::span(sections).subspan(1)) {
     for (const auto item : items_of(section)) {
+      copied += parts.size();
+      if (copied > most_copied_items)
+        fail(Fault::bad_value, "its parts have more than {} properties in all", most_copied_items);
       const std::string word = lower_case(item);
       if (word == "excl" || word == "shared") {
         spec.exclusive = word == "excl";

@@ -382,9 +382,17 @@ std::vector<NodeRequest> node_requests(const ResourceList& resources) {
     fail(Fault::bad_value,
          "Resource_List.nodect: procs takes any number of nodes; use nodes=N:ppn=M");
   const NodeSpec spec = spec_of(resources);
+  // Each part gets a copy of `feature` and its like, so a short request could take gigabytes.
+  constexpr Bytes most_for_names = 512 * kibibyte;
+  Bytes for_names = 0;
   std::vector<NodeRequest> requests;
   for (const NodePart& part : spec.parts) {
     requests.push_back(request_for(part, resources));
+    for (const auto* names : {&requests.back().required, &requests.back().excluded}) {
+      for (const std::string& name : *names) for_names += sizeof(std::string) + name.size();
+    }
+    if (for_names > most_for_names)
+      fail(Fault::bad_value, "Resource_List: it names too many nodes and properties");
     requests.back().demand.exclusive = spec.exclusive;
     requests.back().divisible |= spec.divisible && requests.back().demand.gpus == 0;
   }

@@ -23,6 +23,10 @@ constexpr Bytes largest_indices = 64 * kibibyte;
 // Each of an altered array's tasks has a copy.
 constexpr Bytes largest_altered_array = 16 * kibibyte;
 constexpr Bytes largest_script = 16 * mebibyte;
+constexpr std::ptrdiff_t most_recipients = 32;
+// Each is a line of the node file. A host hangs up on an order that outgrows a message, and gets it
+// again when it comes back.
+constexpr std::uint64_t most_ranks_without_cpu = 16'384;
 
 bool has_null(std::string_view text) { return text.find('\0') != std::string_view::npos; }
 
@@ -73,6 +77,8 @@ void check_options(const pb::JobOptions& options) {
     fail(Fault::bad_value, "Execution_Time: that is no date");
   if (options.mail_points().size() > 16)
     fail(Fault::bad_value, "Mail_Points: use each letter once");
+  if (std::ranges::count(options.mail_users(), ',') >= most_recipients)
+    fail(Fault::bad_value, "Mail_Users: name at most {} addresses", most_recipients);
   if (!pb::Interaction_IsValid(options.interaction()))
     fail(Fault::bad_request, "this server is too old for that request");
   if (!options.proxy_for().empty())
@@ -234,9 +240,20 @@ void make_admin(std::vector<NodeRequest>& needs) {
   request.divisible = false;
 }
 
+void check_ranks(std::span<const NodeRequest> needs) {
+  std::uint64_t without_cpu = 0;
+  for (const NodeRequest& part : needs)
+    without_cpu +=
+        std::uint64_t{part.nodes} * (part.ranks - std::min(part.ranks, part.demand.cpus));
+  if (without_cpu > most_ranks_without_cpu)
+    fail(Fault::bad_value, "Resource_List.select: mpiprocs may exceed ncpus by {} in all",
+         most_ranks_without_cpu);
+}
+
 std::vector<NodeRequest> needs_of(const ResourceList& resources, const pb::JobOptions& options,
                                   bool is_admin) {
   std::vector<NodeRequest> needs = node_requests(resources);
+  check_ranks(needs);
   for (NodeRequest& part : needs) {
     part.demand.exclusive |= options.exclusive();
     if (part.demand.memory == 0 || part.demand.memory >= mebibyte) continue;
@@ -381,7 +398,9 @@ Submission submission_for(const pb::Submit& request, pb::JobOptions options,
   contents.details.set_group(caller.group);
   *contents.details.mutable_options() = std::move(options);
   contents.script = request.script();
-  *contents.environment.mutable_variables() = request.environment();
+  // Not as they came, since fields that we do not know have not been measured.
+  for (const pb::Variable& variable : request.environment())
+    wire::append(*contents.environment.mutable_variables(), variable.name(), variable.value());
   return submission;
 }
 

@@ -128,5 +128,46 @@ TEST_F(LifeCycle, RefusesSettingsThatMakeNoSense) {
   EXPECT_EQ(batch->settings().server.text("default_queue"), "batch");
 }
 
+TEST_F(LifeCycle, TakesNoJobWhoseOrderWouldOutgrowAMessage) {
+  pb::Submit request = job_for();
+  wire::append(*request.mutable_options()->mutable_resources(), "select", "1:mpiprocs=1000000");
+  EXPECT_THAT([&] { batch->submit(request, alice); }, refuses(Fault::bad_value, "mpiprocs"));
+
+  request.mutable_options()->mutable_resources(0)->set_value("1:mpiprocs=64");
+  pb::Program unknown_to_a_variable;
+  unknown_to_a_variable.set_node_file(std::string(mebibyte, 'x'));
+  ASSERT_TRUE(
+      request.add_environment()->ParseFromString(unknown_to_a_variable.SerializeAsString()));
+  request.mutable_environment(0)->set_name("A");
+  batch->submit(request, alice);
+  EXPECT_EQ(commit(), "start 1.1");
+  EXPECT_LT(store.contents(1, false)->environment.ByteSizeLong(), kibibyte);
+}
+
+TEST_F(LifeCycle, IsNoMailingList) {
+  pb::Submit request = job_for();
+  request.mutable_options()->set_mail_users(join(std::vector<std::string>(33, "ann@lab"), ","));
+  EXPECT_THAT([&] { batch->submit(request, alice); }, refuses(Fault::bad_value, "Mail_Users"));
+}
+
+TEST_F(LifeCycle, TakesNoRequestThatMultipliesAsItIsRead) {
+  const std::string parts = join(std::vector<std::string>(1000, "1"), "+");
+  std::string properties = "p";
+  for (int number = 0; number < 1000; ++number) properties += fmt::format(":p{}", number);
+  const auto submit_with = [this](const std::string& nodes, const std::string& feature) {
+    pb::Submit request = job_for();
+    wire::append(*request.mutable_options()->mutable_resources(), "nodes", nodes);
+    wire::append(*request.mutable_options()->mutable_resources(), "feature", feature);
+    batch->submit(request, alice);
+  };
+  const std::string long_name(100 * kibibyte, 'p');
+  EXPECT_THAT([&] { submit_with(parts + "#" + properties, "p"); },
+              refuses(Fault::bad_value, "in all"));
+  EXPECT_THAT([&] { submit_with(parts + "#" + long_name, "p"); },
+              refuses(Fault::bad_value, "not a node name"));
+  EXPECT_THAT([&] { submit_with(parts, properties); }, refuses(Fault::bad_value, "too many"));
+  EXPECT_THAT([&] { submit_with(parts, long_name); }, refuses(Fault::bad_value, "too many"));
+}
+
 }  // namespace
 }  // namespace sublet::server
