@@ -4,6 +4,7 @@
 
 #include "common/model/error.hpp"
 #include "common/model/text.hpp"
+#include "server-integration/clusters/members.hpp"
 
 namespace sublet::server {
 namespace {
@@ -14,6 +15,21 @@ constexpr Seconds repeat_window{30};
 // A crash forgets what running jobs have used since.
 constexpr std::chrono::minutes usage_saving_interval{5};
 constexpr Seconds time_to_reconnect{10};
+
+// A sealed cluster's owner makes its members, and could otherwise pass a user's limits with more of
+// them.
+scheduler::Shape as_one_user(scheduler::Shape shape, const std::string& cluster) {
+  shape.user = "the cluster " + cluster;
+  return shape;
+}
+
+int jobs_inside(const pb::ClusterRecord& cluster, const std::string& queue,
+                const scheduler::Tally& unfinished) {
+  std::uint64_t jobs = 0;
+  for (const pb::Member& member : cluster.membership().members())
+    jobs += unfinished.of(queue, scheduler::Scope::user, name_at_site(cluster, member)).jobs;
+  return static_cast<int>(jobs);
+}
 
 bool asks_another_probe(const Settings& before, const Settings& after) {
   const auto differs = [&](const char* name) {
@@ -194,6 +210,15 @@ Submission Batch::rehearse(const pb::Submit& request, const Caller& caller,
   const scheduler::Shape shape = shape_of(record);
   for (const std::string& queue : {record.queue(), std::string()})
     check_room(queue, shape, tasks_in(record), unfinished_);
+  if (caller.inside != 0) {
+    const scheduler::Shape together = as_one_user(shape, name);
+    for (const std::string& queue : {record.queue(), std::string()}) {
+      scheduler::Tally inside;
+      inside.add(together,
+                 jobs_inside(clusters_.clusters().at(caller.inside).record, queue, unfinished_));
+      check_room(queue, together, tasks_in(record), inside);
+    }
+  }
   submission.links = plan_links(record, request.options().depend(), caller);
   return submission;
 }

@@ -94,6 +94,10 @@ void check_impersonation(const Job& job, const pb::ChangeJob& request, const Set
     if (names(request, attribute) && !acts_as_user_of(settings, job.record, caller))
       fail(Fault::unauthorized, "only the job's own user or root may change its {}", attribute);
   }
+  // Scripts and staging make paths of $PBS_JOBNAME, and anybody can be a cluster's owner.
+  if (names(request, "Job_Name") && !acts_as_user_of(settings, job.record, caller) &&
+      !is_operator(settings, caller))
+    fail(Fault::unauthorized, "only the job's own user or an operator may change its Job_Name");
 }
 
 void take_over(pb::JobRecord& record, const Submission& revised) {

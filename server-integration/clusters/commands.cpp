@@ -13,6 +13,8 @@ using Command = pb::ClusterCommand;
 using Names = google::protobuf::RepeatedPtrField<std::string>;
 
 constexpr int longest_list = 256;
+// Without its lists. Everybody's networks must fit into one listing.
+constexpr Bytes largest_network = kibibyte;
 
 void change_list(Names& list, const Names& names, bool adds) {
   for (const std::string& name : names) {
@@ -32,6 +34,8 @@ void create_network(Batch& batch, const Command& command, const Caller& caller) 
   wish.set_is_private(false);
   wish.clear_users();
   wish.clear_groups();
+  if (wish.ByteSizeLong() > largest_network)
+    fail(Fault::bad_request, "the network's settings are too long");
   change_list(*wish.mutable_users(), command.network().users(), true);
   change_list(*wish.mutable_groups(), command.network().groups(), true);
   std::ptrdiff_t theirs = 0;

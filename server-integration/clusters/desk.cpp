@@ -22,6 +22,8 @@ constexpr auto longest_watch = 5s;
 constexpr auto time_between_reviews = 5ms;
 constexpr std::ptrdiff_t most_watchers_of_a_user = 64;
 constexpr Bytes most_console_input = 64 * kibibyte;
+// Parts of it are passed on to hosts as they are.
+constexpr Bytes largest_command = 4 * mebibyte;
 
 pb::Reply with_list(pb::ClusterList list) {
   pb::Reply reply;
@@ -32,6 +34,8 @@ pb::Reply with_list(pb::ClusterList list) {
 }  // namespace
 
 void ClusterDesk::on_request(const Caller& caller, const Command& command, const Respond& respond) {
+  if (command.ByteSizeLong() > largest_command)
+    fail(Fault::bad_request, "that is too much at once");
   switch (command.verb()) {
     case Command::LIST:
       return respond(with_list(list_clusters(batch_, command.name(), caller)));

@@ -17,6 +17,8 @@ using Needs = pb::JobRecord::Needs;
 using scheduler::Demands;
 
 constexpr std::uint64_t most_nodes = 1000;
+// Each node has a copy.
+constexpr Bytes largest_needs = 4 * kibibyte;
 constexpr Bytes largest_user_data = 256 * kibibyte;
 constexpr std::chrono::days farthest_booking{366};
 
@@ -37,6 +39,8 @@ void check_request(const pb::JobRecord& job, std::uint64_t nodes) {
       fail(Fault::bad_value,
            "a cluster takes nodes=N with ppn and mem, but no gpus, scratch, procs or admin queue");
     }
+    if (needs.ByteSizeLong() > largest_needs)
+      fail(Fault::bad_value, "a cluster's nodes cannot have that many properties");
     nodes += needs.nodes();
   }
   if (nodes > most_nodes) fail(Fault::exceeds_limits, "a cluster has up to {} nodes", most_nodes);

@@ -129,6 +129,10 @@ void remove_group(pb::ClusterRecord& cluster, const std::string& group) {
   }
 }
 
+std::string name_at_site(const pb::ClusterRecord& cluster, const pb::Member& member) {
+  return fmt::format("{}@{}", member.name(), cluster.name());
+}
+
 Caller caller_inside(const pb::ClusterRecord& cluster, const pb::JobRecord& job, uid_t uid) {
   const auto& members = cluster.membership().members();
   auto member = uid == 0 ? members.begin() : std::ranges::find(members, uid, &pb::Member::uid);
@@ -136,7 +140,7 @@ Caller caller_inside(const pb::ClusterRecord& cluster, const pb::JobRecord& job,
     member = std::ranges::find(members, job.cluster().member(), &pb::Member::name);
   if (member == members.end())
     fail(Fault::bad_user, "the user {} is no member of this cluster", uid);
-  const std::string name = fmt::format("{}@{}", member->name(), cluster.name());
+  const std::string name = name_at_site(cluster, *member);
   return {.uid = cluster.first_id() + member->uid(),
           .name = name,
           .group = name,

@@ -31,4 +31,7 @@ Caller caller_inside(const pb::ClusterRecord& cluster, const pb::JobRecord& job,
 // Throws Fault::bad_value unless it can be a site's user or group.
 std::string checked_account_name(std::string_view name);
 
+// The user of the jobs that are submitted inside a sealed cluster.
+std::string name_at_site(const pb::ClusterRecord& cluster, const pb::Member& member);
+
 }  // namespace sublet::server

@@ -3,6 +3,7 @@
 
 #include "server-integration/clusters/commands.hpp"
 #include "server-integration/clusters/founding.hpp"
+#include "server-integration/clusters/members.hpp"
 #include "server-integration/clusters/plans.hpp"
 #include "server-integration/clusters/view.hpp"
 #include "server-integration/views/comments.hpp"
@@ -226,6 +227,58 @@ TEST_F(Clusters, RefuseWhatTheyCannotBeAndKeepNothingOfIt) {
               refuses(Fault::bad_value, "only a cluster has a network"));
   EXPECT_TRUE(batch->virtual_clusters().networks().empty());
   EXPECT_TRUE(batch->jobs().empty());
+}
+
+TEST_F(Clusters, CountAsOneUserForTheJobsThatAreSubmittedInside) {
+  set(pb::Manage::SET, "batch", "max_user_queuable", "2");
+  pb::Submit wish = request("c", "cluster=create,nodes=1:tiny");
+  wish.mutable_options()->mutable_cluster()->set_volume("work");
+  for (const char* name : {"ann", "ben"})
+    wish.mutable_options()->mutable_cluster()->add_members()->set_name(name);
+  batch->submit(wish, alice);
+  commit();
+  const auto submit_inside = [this](const std::string& name) {
+    const uid_t uid = find_member(cluster().record, name)->uid();
+    batch->submit(job_for(), caller_inside(cluster().record, batch->jobs().at(1).record, uid));
+  };
+  submit_inside("alice");
+  submit_inside("ann");
+  EXPECT_THAT([&] { submit_inside("ben"); },
+              refuses(Fault::queue_full_for_user, "a job of the cluster c"));
+}
+
+TEST_F(Clusters, CopyNoLongListOfPropertiesToEachNode) {
+  std::string resources = "cluster=create,nodes=2:tiny";
+  for (int host = 0; host < 1000; ++host) resources += fmt::format(":^other{}", host);
+  EXPECT_THAT([&] { submit("c", resources); }, refuses(Fault::bad_value, "that many properties"));
+}
+
+TEST_F(Clusters, LetNoOwnerRenameAMembersJob) {
+  pb::Submit wish = request("c", "cluster=create,nodes=1:tiny");
+  wish.mutable_options()->mutable_cluster()->add_members()->set_name("bob");
+  batch->submit(wish, alice);
+  commit();
+  const Caller bob{1001, "bob"};
+  batch->submit(request("job", "cluster=c"), bob);
+  commit();
+  pb::ChangeJob change;
+  change.set_job("2");
+  change.add_attributes("Job_Name");
+  change.mutable_options()->set_name("../elsewhere");
+  EXPECT_THAT([&] { batch->alter(change, alice, reader_of(store)); },
+              refuses(Fault::unauthorized, "Job_Name"));
+  EXPECT_NO_THROW(batch->alter(change, bob, reader_of(store)));
+}
+
+TEST_F(Clusters, KeepNoNetworkThatWouldCrowdOthersOutOfAListing) {
+  pb::ClusterCommand command;
+  command.set_verb(pb::ClusterCommand::CREATE_NETWORK);
+  command.set_name("large");
+  pb::Program unknown_to_a_network;
+  unknown_to_a_network.set_node_file(std::string(mebibyte, 'x'));
+  ASSERT_TRUE(command.mutable_network()->ParseFromString(unknown_to_a_network.SerializeAsString()));
+  EXPECT_THAT([&] { change_network(*batch, command, alice); },
+              refuses(Fault::bad_request, "too long"));
 }
 
 }  // namespace
