@@ -1,5 +1,7 @@
 #include "hostd/slot.hpp"
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include "common/os/log.hpp"
 #include "common/os/machine.hpp"
 #include "common/wire/convert.hpp"
@@ -13,6 +15,51 @@ using driver::Pace;
 constexpr Seconds first_backoff = 5s;
 constexpr Seconds longest_backoff = 10min;
 constexpr std::size_t console_lines_in_a_reason = 8;
+
+// The root of a user's own machine can speak as its agent. What it says goes into messages to the
+// server, which hangs up on one that is too large, and into everybody's listings.
+constexpr std::size_t longest_reason = 4 * kibibyte;
+constexpr std::size_t longest_console_in_a_reason = 2 * kibibyte;
+constexpr Bytes largest_request = wire::largest_message - mebibyte;
+constexpr Bytes largest_report = 4 * mebibyte;
+
+// Before it is parsed, since a list of empty runs takes fifty times its size in memory.
+bool is_only_a_job_call(std::string_view bytes) {
+  constexpr std::uint32_t with_length = 2;
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const std::uint8_t*>(bytes.data()),
+                                               static_cast<int>(bytes.size()));
+  std::uint32_t length = 0;
+  return input.ReadTag() == (pb::FromAgent::kJobCallFieldNumber << 3 | with_length) &&
+         input.ReadVarint32(&length) && length == bytes.size() - input.CurrentPosition();
+}
+
+// Fields that we do not know would travel along, and come back with the reply.
+pb::JobCall known_fields_of(pb::JobCall& call) {
+  pb::JobCall known;
+  *known.mutable_run() = wire::to_message(wire::to_model(call.run()));
+  known.set_id(call.id());
+  known.set_uid(call.uid());
+  known.mutable_message()->swap(*call.mutable_message());
+  return known;
+}
+
+void shorten(std::string& reason) { reason.resize(std::min(reason.size(), longest_reason)); }
+
+// Nothing for what no agent would say.
+std::optional<pb::FromAgent> read_report(const std::string& bytes) {
+  pb::FromAgent report;
+  if ((bytes.size() > largest_report && !is_only_a_job_call(bytes)) ||
+      !report.ParseFromString(bytes) || report.job_call().message().size() > largest_request)
+    return std::nullopt;
+  if (report.has_job_call())
+    *report.mutable_job_call() = known_fields_of(*report.mutable_job_call());
+  if (report.has_run()) shorten(*report.mutable_run()->mutable_start_failure());
+  if (report.has_delivered()) shorten(*report.mutable_delivered()->mutable_error());
+  if (!report.has_snapshot()) return report;
+  for (pb::AgentRun& run : *report.mutable_snapshot()->mutable_runs())
+    shorten(*run.mutable_start_failure());
+  return report;
+}
 
 void set_marker(const os::Path& marker, bool present) {
   if (present) return os::replace_file(marker, "");
@@ -205,13 +252,13 @@ void Slot::await_agent() {
 }
 
 void Slot::on_message(const std::string& bytes) {
-  pb::FromAgent report;
-  if (!report.ParseFromString(bytes)) return;
-  if (report.has_snapshot()) {
-    if (answered_ || report.snapshot().nonce() != nonce_) return;
-    on_snapshot(report.snapshot());
+  const std::optional<pb::FromAgent> report = read_report(bytes);
+  if (!report) return;
+  if (report->has_snapshot()) {
+    if (answered_ || report->snapshot().nonce() != nonce_) return;
+    on_snapshot(report->snapshot());
   }
-  if (answered_) events_.on_report(report);
+  if (answered_) events_.on_report(*report);
 }
 
 void Slot::on_snapshot(const pb::FromAgent::Snapshot& snapshot) {
@@ -232,7 +279,8 @@ void Slot::on_snapshot(const pb::FromAgent::Snapshot& snapshot) {
 }
 
 void Slot::fail_boot(const std::string& why) {
-  const std::string console = os::last_lines(driver_->console_path(), console_lines_in_a_reason);
+  std::string console = os::last_lines(driver_->console_path(), console_lines_in_a_reason);
+  console.erase(0, console.size() - std::min(console.size(), longest_console_in_a_reason));
   host_is_to_blame_ |= !driver_->has_tried_root();
   failure_ = console.empty() ? why : fmt::format("{}; its console ends with:\n{}", why, console);
   log::warning("slot {} failed to boot: {}", config_.name, failure_);
@@ -242,7 +290,16 @@ void Slot::fail_boot(const std::string& why) {
 }
 
 void Slot::send(const pb::ToAgent& order, std::vector<os::Fd> descriptors) {
-  if (answered_) link_->send(order, std::move(descriptors));
+  if (!answered_) return;
+  link_->send(order, std::move(descriptors));
+  // Or a guest that asks and never listens would fill our memory. The next snapshot shows what has
+  // to be sent again.
+  if (driver_->machine() == nullptr ||
+      link_->backlog() <= (runs_.size() + 1) * wire::largest_message)
+    return;
+  log::warning("the agent of slot {} does not take its orders; linking to it anew", config_.name);
+  drop_link();
+  link_retry_.start(1s, [this] { adopt(); });
 }
 
 // A guest's clocks stand still while it is paused.
