@@ -15,7 +15,7 @@ using driver::Done;
 constexpr auto pause_between_connections = 1s;
 // Jobs that follow each other should not each have to read the guest's kernel back from disk.
 constexpr auto idle_time_before_shrinking = 3s;
-constexpr Bytes longest_console = 4 * mebibyte;
+constexpr Bytes longest_log = 4 * mebibyte;
 
 // What went wrong, or nothing.
 template <class Action>
@@ -71,7 +71,7 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
         next_look_(loop),
         idle_(loop),
         trimming_(loop) {
-    if (!has_agent_) trim_console();
+    trim_logs();
   }
 
   ~LibvirtDriver() override {
@@ -112,6 +112,7 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
   void stop(Done done) override {
     stop_watching();
     cancel_paging();
+    last_pace_order_.reset();
     // The calls before this one may be waiting for a machine or a libvirtd that hangs. The removal
     // waits for the interruption, which would otherwise strike the next boot.
     const auto interruption =
@@ -129,7 +130,19 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
 
   void set_pace(driver::Pace pace, Done done) override {
     if (pace != driver::Pace::frozen) moving_.request_stop();
-    run(controller_, [this, pace] { machine_->set_pace(pace); }, std::move(done));
+    // A guest can have its pace set again as often as it likes, and must not queue up calls ahead
+    // of an order to pause.
+    if (last_pace_order_ && last_pace_order_->pace == pace)
+      return last_pace_order_->waiting.push_back(std::move(done));
+    const auto order = last_pace_order_ =
+        std::make_shared<PaceOrder>(PaceOrder{pace, {std::move(done)}});
+    const auto answer = [this, order, alive = lifetime_.witness()](const std::string& error) {
+      if (last_pace_order_ == order) last_pace_order_.reset();
+      for (const Done& waiting : order->waiting) {
+        if (!alive.expired()) waiting(error);
+      }
+    };
+    run(controller_, [this, pace] { machine_->set_pace(pace); }, answer);
   }
 
   void move_memory_out(Done done) override {
@@ -164,6 +177,11 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
   }
 
  private:
+  struct PaceOrder {
+    driver::Pace pace;
+    std::vector<Done> waiting;
+  };
+
   void run(os::Worker& worker, std::function<void()> action, Done done) {
     worker.post([this, action = std::move(action), done = lifetime_.guard(std::move(done))] {
       loop_.post([done, error = attempt(action)] { done(error); });
@@ -203,12 +221,13 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
     }));
   }
 
-  // What a whole disk's system writes to its serial line is its owner's choice, and need never end.
-  void trim_console() {
-    std::error_code missing;
-    if (file_size(console_path(), missing) > longest_console && !missing)
-      resize_file(console_path(), 0, missing);
-    trimming_.start(2s, [this] { trim_console(); });
+  // What a guest writes to its serial line, or makes QEMU complain of, need never end.
+  void trim_logs() {
+    for (const os::Path& log : {console_path(), machine_->qemu_log_path()}) {
+      std::error_code missing;
+      if (file_size(log, missing) > longest_log && !missing) resize_file(log, 0, missing);
+    }
+    trimming_.start(2s, [this] { trim_logs(); });
   }
 
   void stop_watching() {
@@ -231,7 +250,8 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
   wire::Lifetime until_stop_;
   std::shared_ptr<EventRelay> events_;
   std::unique_ptr<Machine> machine_;
-  bool watching_ = false;  // the machine was last seen running
+  bool watching_ = false;                       // the machine was last seen running
+  std::shared_ptr<PaceOrder> last_pace_order_;  // until it is answered
   wire::Timer next_look_;
   wire::Timer idle_;
   wire::Timer trimming_;

@@ -41,6 +41,7 @@ class Machine {
   virtual void shrink(const std::stop_token& /*stop*/) const {}
   virtual std::string remark() const = 0;
   os::Path console_path() const { return spec_.directory / "console.log"; }
+  os::Path qemu_log_path() const { return daemon_.qemu_log_path(name_); }
 
  protected:
   // Leaves the domain paused before its first instruction.

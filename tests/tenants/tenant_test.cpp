@@ -384,5 +384,12 @@ TEST(TenantsIds, StandForThemselvesAndFitTheKernelsPage) {
   EXPECT_LT(lxc::id_map(lxc::first_block_id, many).size(), 4096);
 }
 
+TEST_F(Tenants, AGuestCannotFillTheHostsDiskThroughItsConsole) {
+  DrivenSlot& slot = alices_slot(DriverKind::qemu);
+  slot.replace_driver();
+  const os::Path console = put(slot.driver->console_path(), std::string(5 * mebibyte, 'x'), 0600);
+  slot.run_until("the console is emptied", [&] { return fs::is_empty(console); });
+}
+
 }  // namespace
 }  // namespace sublet::test

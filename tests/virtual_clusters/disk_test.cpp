@@ -57,6 +57,9 @@ TEST_F(Disks, BootWithNoAgentAndAreReachedThroughWireGuardAndTheirConsoles) {
   EXPECT_THAT(
       fetch("seed/meta-data seed/user-data"),
       AllOf(HasSubstr(std::string(words(read("key.pub"))[1])), HasSubstr("#cloud-config\nruncmd")));
+  EXPECT_THAT(as_root("cat /proc/$(pgrep qemu-system)/status"),
+              AllOf(HasSubstr("Uid:\t65534\t65534\t65534"), HasSubstr("CapPrm:\t0000000000000000"),
+                    HasSubstr("NoNewPrivs:\t1"), HasSubstr("Seccomp:\t2")));
 
   add_machine("laptop");
   shell("umask 077; sublet cluster vpn c >c.conf");
@@ -67,7 +70,7 @@ TEST_F(Disks, BootWithNoAgentAndAreReachedThroughWireGuardAndTheirConsoles) {
 
   // Its owner gets it back as it was, from a new daemon too.
   become("bob");
-  const std::string owners = submit(wait_at("owner"), "-q owner -l nodes=vm-owner");
+  submit(wait_at("owner"), "-q owner -l nodes=vm-owner");
   become("alice");
   await_fact("c", "/nodes/1/state", "frozen");
   kill_daemon("vm", "hostd");

@@ -26,6 +26,11 @@ void make_layer(const os::Path& image, const os::Path& layer) {
   if (made.status != 0) fail("cannot make the disk's layer: {}", trim(made.output));
 }
 
+bool qemu_knows_runas() {
+  const auto program = os::find_program("qemu-system-x86_64");
+  return program && os::run({{*program, "-help"}}).output.find("\n-runas ") != std::string::npos;
+}
+
 // cloud-init's NoCloud source looks for this label.
 void write_seed(const std::map<std::string, std::string>& files, const os::Path& path) {
   const std::unique_ptr<archive, int (*)(archive*)> disc(archive_write_new(), archive_write_free);
@@ -54,7 +59,8 @@ DiskLayout DiskFiles::write(const driver::Disk& disk) const {
   os::make_directory(directory_, 0700);
   DiskLayout layout{.image = disk.image,
                     .layer = directory_ / "layer.qcow2",
-                    .emulated_devices = disk.emulated_devices};
+                    .emulated_devices = disk.emulated_devices,
+                    .knows_runas = qemu_knows_runas()};
   make_layer(disk.image, layout.layer);
   if (!disk.seed.empty()) write_seed(disk.seed, layout.seed = directory_ / "seed.iso");
   if (!disk.uefi) return layout;

@@ -23,7 +23,8 @@ Daemon::Daemon(const driver::SlotSpec& spec, Hypervisor hypervisor, Connection::
       hypervisor_(hypervisor),
       on_event_(std::move(on_event)),
       choice_path_(spec.directory / "libvirt-uri"),
-      private_(spec.directory / "libvirtd", network_for(spec.network)) {}
+      private_(spec.directory / "libvirtd", network_for(spec.network),
+               spec.disk ? PrivateDaemon::Sandbox::guests_own : PrivateDaemon::Sandbox::libvirts) {}
 
 void Daemon::choose() {
   const bool is_xen = hypervisor_ == Hypervisor::xen;

@@ -26,6 +26,8 @@ class Daemon {
 
   // Ends the calls that wait for a private daemon. Any thread may call this, and is_private().
   void interrupt() const { private_.kill(); }
+  // Missing under the system's daemon, which rotates its own.
+  os::Path qemu_log_path(const std::string& domain) const { return private_.qemu_log_path(domain); }
 
  private:
   void connect();

@@ -155,9 +155,18 @@ std::string option_value(std::string_view text) {
   return value;
 }
 
-// What libvirt has no elements for: a pid file, and a RAM file in a place of our choosing.
+// A whole disk shares no folders, so QEMU needs root only until it has opened its files.
+std::array<std::string, 4> giving_up_root(const DiskLayout& disk) {
+  const std::string nobody = "65534:65534";
+  return {disk.knows_runas ? "-runas" : "-run-with", disk.knows_runas ? nobody : "user=" + nobody,
+          "-sandbox", "on,obsolete=deny,spawn=deny,resourcecontrol=deny"};
+}
+
+// What libvirt has no elements for: a pid file, a RAM file in a place of our choosing, and a change
+// of user.
 std::string qemu_arguments(const DomainLayout& domain, const QemuLayout& qemu) {
   std::vector<std::string> arguments{"-pidfile", qemu.pid_file};
+  if (qemu.disk) std::ranges::copy(giving_up_root(*qemu.disk), std::back_inserter(arguments));
   if (!qemu.ram_file.empty()) {
     const std::string backend =
         fmt::format("memory-backend-file,id=ram-file,share=on,size={},mem-path={}", domain.memory,

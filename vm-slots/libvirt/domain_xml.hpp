@@ -27,6 +27,7 @@ struct DiskLayout {
   os::Path firmware_variables;
   os::Path serial;  // a socket to listen on, like the next
   os::Path vnc;
+  bool knows_runas = true;  // which QEMU 10 has replaced
 };
 
 struct QemuLayout {

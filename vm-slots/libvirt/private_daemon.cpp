@@ -99,7 +99,9 @@ void PrivateDaemon::configure() const {
   os::make_directory(directory_, 0700);
   os::make_directory(etc, 0700);
   os::replace_file(etc / "libvirtd.conf", daemon_settings);
-  os::replace_file(etc / "qemu.conf", qemu_settings);
+  os::replace_file(etc / "qemu.conf",
+                   fmt::format("{}{}", qemu_settings,
+                               sandbox_ == Sandbox::guests_own ? "seccomp_sandbox = 0\n" : ""));
   link_to_directory_in_memory(directory_ / "run");
   // Other drivers would set up firewalls and scan devices, and other emulators take seconds each
   // to probe.
