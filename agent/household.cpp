@@ -19,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 using Fields = std::vector<std::string_view>;
+using Names = std::set<std::string, std::less<>>;
 
 constexpr unsigned patience_s = 60;
 
@@ -43,6 +44,21 @@ void rewrite(const os::Path& file, const std::function<bool(const Fields&)>& unw
 
 bool is_members_number(std::string_view field) {
   return member_ids.contains(static_cast<std::uint32_t>(parse_unsigned(field).value_or(0)));
+}
+
+// Those in a file like /etc/passwd that packages have made, and that rules may name: a group called
+// sudo makes root of its members.
+Names system_names_in(const os::Path& file) {
+  constexpr std::uint64_t first_ordinary_id = 1000;
+  constexpr std::uint64_t nobody = 65534;
+  const std::string text = read_accounts(file);
+  Names names;
+  for (const std::string_view line : split(text, '\n')) {
+    const Fields fields = split(line, ':');
+    const auto id = fields.size() > 2 ? parse_unsigned(fields[2]) : std::nullopt;
+    if (id && (*id < first_ordinary_id || *id == nobody)) names.emplace(fields[0]);
+  }
+  return names;
 }
 
 // sshd lets nobody into an account whose password is locked, as some images have root's.
@@ -84,9 +100,11 @@ void end_processes_of(uid_t uid) {
 void settle(const pb::Membership& membership) {
   ::alarm(patience_s);
   const char* shell = ::access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
-  std::set<std::string, std::less<>> names;
+  const Names system_users = system_names_in("/etc/passwd");
+  const Names system_groups = system_names_in("/etc/group");
+  Names names;
   for (const pb::Member& member : membership.members()) {
-    if (member.uid() != 0) names.insert(member.name());
+    if (member.uid() != 0 && !system_users.contains(member.name())) names.insert(member.name());
   }
   const std::string before = read_accounts("/etc/passwd");
   for (const std::string_view line : split(before, '\n')) {
@@ -100,10 +118,11 @@ void settle(const pb::Membership& membership) {
   std::string users;
   std::string groups;
   for (const pb::Member& member : membership.members()) {
-    if (member.uid() == 0) continue;
+    if (!names.contains(member.name())) continue;
     const std::string home = home_of_member(member.name(), membership.has_volume());
     users += fmt::format("{0}:*:{1}:{1}::{2}:{3}\n", member.name(), member.uid(), home, shell);
-    groups += fmt::format("{}:x:{}:\n", member.name(), member.uid());
+    if (!system_groups.contains(member.name()))
+      groups += fmt::format("{}:x:{}:\n", member.name(), member.uid());
     make_home(home, member.uid());
     write_keys(member.name(), member);
   }
@@ -113,7 +132,10 @@ void settle(const pb::Membership& membership) {
   const auto is_ours = [&names](const Fields& fields) {
     return names.contains(fields[0]) || is_members_number(fields[2]);
   };
-  rewrite("/etc/group", is_ours, groups);
+  const auto is_our_group = [&](const Fields& fields) {
+    return is_members_number(fields[2]) || (is_ours(fields) && !system_groups.contains(fields[0]));
+  };
+  rewrite("/etc/group", is_our_group, groups);
   rewrite("/etc/passwd", is_ours, users);
 }
 

@@ -11,6 +11,17 @@ namespace {
 constexpr Seconds time_between_looks{2};
 constexpr unsigned looks_between_guards = 15;
 constexpr const char* plan_file = "plan";
+constexpr Bytes longest_log = mebibyte;
+
+// The gateway's programs complain of packets that nodes and strangers choose.
+void trim_logs(const NetworkSite& site) {
+  std::error_code gone;
+  for (std::filesystem::directory_iterator file(site.directory, gone), end; file != end;
+       file.increment(gone)) {
+    if (file->path().extension() == ".log" && file->file_size(gone) > longest_log && !gone)
+      resize_file(file->path(), 0, gone);
+  }
+}
 
 }  // namespace
 
@@ -137,6 +148,7 @@ void Networks::watch() {
   const bool renews_guards = ++looks_ % looks_between_guards == 0;
   for (auto& [serial, network] : networks_) {
     if (network.work.pending()) continue;
+    trim_logs(site_of(serial));
     network.is_due |=
         !network.error.empty() || Service::any_has_died(site_of(serial)) ||
         (renews_guards && !network.plan.is_vlan() && !network.plan.own_address().empty());

@@ -1,6 +1,7 @@
 // Sealed clusters: a login node, members with keys, a volume, and root for the owner.
 #include <gmock/gmock.h>
 
+#include "common/model/size.hpp"
 #include "common/model/text.hpp"
 #include "tests/virtual_clusters/site.hpp"
 
@@ -167,6 +168,26 @@ TEST_F(Course, SealsAClusterThatRunsAUsersOwnImage) {
       shell("echo 'id; cat /proc/self/uid_map' | qsub -j oe -o out -l cluster=c 2>/dev/null");
   EXPECT_EQ(exit_status(job), "0");
   EXPECT_THAT(read("out"), AllOf(HasSubstr("uid=20000(alice)"), HasSubstr(" 1879048192 ")));
+}
+
+TEST_F(Course, GivesNoMemberASystemAccountOrGroupOfTheImages) {
+  create("");
+  shell(ssh("root", "echo backup:x:34:34::/:/bin/sh >>/etc/passwd; echo sudo:x:27: >>/etc/group",
+            "alice"));
+  shell("sublet cluster member add course backup --ssh-key alice.pub");
+  shell("sublet cluster member add course sudo --ssh-key alice.pub");
+  wait_until("the member is in",
+             [this] { return attempt(ssh("sudo", "true", "alice")).status == 0; });
+  EXPECT_EQ(shell(ssh("sudo", "id -g; id -u backup; grep sudo /etc/group", "alice")),
+            "20002\n34\nsudo:x:27:");
+  EXPECT_THAT(refusal_of(ssh("backup", "true", "alice")), HasSubstr("Permission denied"));
+}
+
+TEST_F(Course, KeepsItsGatewaysLogsShort) {
+  create("");
+  const std::string log = as_root("find \"$PWD\" -name 'ssh-*.log'");
+  std::filesystem::resize_file(log, 2 * mebibyte);
+  wait_until("the log is emptied", [&] { return std::filesystem::file_size(log) == 0; });
 }
 
 }  // namespace
