@@ -13,6 +13,8 @@ namespace {
 using Report = pb::RunReport;
 
 constexpr int requeued_before_start = -3;  // TORQUE's exit status
+// A user must not be able to make execve() fail, and so get past the epilogue.
+constexpr std::size_t longest_word = 120 * kibibyte;
 
 std::string requested(const pb::JobFacts& facts, std::string_view name) {
   const std::string prefix = fmt::format("{}=", name);
@@ -64,6 +66,9 @@ os::Script script_for(const pb::ScriptRecord& record, const os::Path& program, S
                     .limit = limit};
   script.arguments.insert(script.arguments.end(), more_arguments);
   script.arguments.push_back(record.job_script());
+  for (auto* list : {&script.arguments, &script.environment}) {
+    for (std::string& word : *list) word.resize(std::min(word.size(), longest_word));
+  }
   return script;
 }
 

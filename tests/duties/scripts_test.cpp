@@ -322,5 +322,14 @@ TEST_F(ParallelDuties, EveryNodeRunsTheScriptsAndHasTheSameScratchPath) {
   EXPECT_FALSE(exists(directory() / "ran"));
 }
 
+TEST_F(Scripts, CannotBeKeptFromRunningByAnArgumentThatIsTooLong) {
+  up_with(config(epilogue()));
+  become("alice");
+  write("word", std::string(100'000, 'a'));
+  EXPECT_EQ(exit_status(submit("true", "-N long -l other=$(cat word) -l software=$(cat word)")),
+            "0");
+  EXPECT_EQ(read("calls"), "epilogue long 0\n");
+}
+
 }  // namespace
 }  // namespace sublet::test
