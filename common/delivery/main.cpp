@@ -1,6 +1,7 @@
 // sublet-deliver writes one piece of a job's output, read from standard input, as the job's user.
 #include <fcntl.h>
 #include <grp.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "common/delivery/protocol.hpp"
@@ -14,12 +15,13 @@ namespace {
 constexpr unsigned patience_s = 60;
 
 // The real ids stay, so that the user cannot stop this process, for which others' output waits.
+// So its own /proc/self/mem must stay root's, whatever fs.suid_dumpable says.
 void become(const std::string& user) {
   const auto account = os::find_account(user);
   if (!account) fail("the user {} has no account", user);
   if (account->uid == ::geteuid()) return;
   if (::initgroups(user.c_str(), account->gid) != 0 || ::setegid(account->gid) != 0 ||
-      ::seteuid(account->uid) != 0) {
+      ::seteuid(account->uid) != 0 || ::prctl(PR_SET_DUMPABLE, 0) != 0) {
     os::fail_errno("cannot become {}", user);
   }
 }
