@@ -115,6 +115,27 @@ void warn_if_closed_to_others(const os::ClusterDir& dir) {
   }
 }
 
+// Nobody can replace another's entry in a sticky directory, but anybody can add one to it.
+void warn_if_open_to_others(const os::ClusterDir& dir) {
+  if (::geteuid() != 0) return;
+  const char* sudo_uid = std::getenv("SUDO_UID");
+  const std::uint64_t starter = parse_unsigned(sudo_uid == nullptr ? "" : sudo_uid).value_or(0);
+  const os::Path real = canonical(dir.path());
+  for (const os::Path& start : {real, dir.path().parent_path()}) {
+    for (os::Path path = start; path.has_relative_path(); path = path.parent_path()) {
+      struct stat status{};
+      if (::stat(path.c_str(), &status) != 0) continue;
+      const bool is_sticky = path != real && (status.st_mode & S_ISVTX) != 0;
+      const bool is_writable = (status.st_mode & (S_IWGRP | S_IWOTH)) != 0 && !is_sticky;
+      if (!is_writable && (status.st_uid == 0 || status.st_uid == starter)) continue;
+      return warn(fmt::format(
+          "other users can change {}, and through the cluster's files become root; choose a --dir "
+          "that only root can change",
+          path.string()));
+    }
+  }
+}
+
 // systemd stops a user's manager, and every scope beneath it, when that user's last login ends.
 void warn_if_bound_to_login(const os::ClusterDir& dir) {
   const std::string manager = fmt::format("/user@{}.service/", ::geteuid());
@@ -142,6 +163,7 @@ void report(const os::ClusterDir& dir, const Host& host) {
       warn(fmt::format("slot {}: {}", slot.report().name(), slot.report().note()));
   }
   warn_if_closed_to_others(dir);
+  warn_if_open_to_others(dir);
   warn_if_bound_to_login(dir);
 }
 
@@ -150,6 +172,7 @@ void report_joined(const os::ClusterDir& dir) {
                     dir.path().string()));
   hint_at_directory(dir);
   warn_if_closed_to_others(dir);
+  warn_if_open_to_others(dir);
   warn_if_bound_to_login(dir);
 }
 
@@ -162,6 +185,7 @@ void up_server_alone(const os::ClusterDir& dir, const Flags& flags) {
   start_server(dir);
   print(fmt::format("The server is up in {}.\n", dir.path().string()));
   hint_at_directory(dir);
+  warn_if_open_to_others(dir);
 }
 
 }  // namespace

@@ -121,5 +121,12 @@ TEST_F(Users, WithoutRootGetAPrivateClusterAndLearnItsLimits) {
   EXPECT_EQ(attempt("echo true | qsub").status, 177);
 }
 
+TEST_F(Users, WhoCouldReplaceRootsClusterAreWarnedOf) {
+  EXPECT_THAT(shell("sublet up"),
+              HasSubstr("other users can change " + directory().string() + ","));
+  EXPECT_THAT(shell("chmod +t .; sublet up"), Not(HasSubstr("other users can change")));
+  EXPECT_THAT(shell("chmod 1777 cluster; sublet up"), HasSubstr("other users can change"));
+}
+
 }  // namespace
 }  // namespace sublet::test
