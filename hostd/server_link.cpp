@@ -13,6 +13,8 @@ namespace {
 constexpr Milliseconds first_pause{5};
 constexpr Milliseconds longest_local_pause{250};
 constexpr Milliseconds longest_remote_pause{3000};
+// Pings and reports wait behind it.
+constexpr Bytes largest_backlog_for_jobs = 64 * mebibyte;
 
 }  // namespace
 
@@ -169,7 +171,7 @@ void ServerLink::report() {
   if (channel_ && news.ByteSizeLong() > 0) channel_->send(news);
   // One to a message, as each may be nearly as large as a message can be.
   for (pb::JobCall& call : host_.take_job_calls()) {
-    if (accepted_) {
+    if (accepted_ && channel_->backlog() < largest_backlog_for_jobs) {
       pb::FromHost message;
       *message.add_job_calls() = std::move(call);
       channel_->send(message);

@@ -279,14 +279,13 @@ void Server::send(const HostOrder& order) {
     *message.mutable_start() =
         start_order(batch_, job, *index, contents_of(reader_of(store_, true), job.record).value());
     if (wire::protocol_needed(message.start()) >
-        wire::protocol_of(batch_.hosts().at(order.host).description)) {
-      return loop_.post([this, run, host = order.host] {
-        on_event([&] {
-          batch_.fail_start(run, host,
-                            fmt::format("the daemon of host {} is too old for this job", host));
-        });
-      });
-    }
+        wire::protocol_of(batch_.hosts().at(order.host).description))
+      return fail_start_soon(
+          run, order.host,
+          fmt::format("the daemon of host {} is too old for this job", order.host));
+    if (!HostLinks::fits(message))
+      return fail_start_soon(run, order.host,
+                             "its script, variables and nodes are too large together");
     hosts_.send(order.host, std::move(message));
   }
   send_ticket(job, *index);
@@ -311,11 +310,12 @@ void Server::send_ticket(const Job& job, int index) {
     return hosts_.send(host, std::move(message));
   }
   if (!hosts_.is_connected(host) || job.parts()[index].report().ran()) return;
-  loop_.post([this, run = job.run(index), host] {
-    on_event([&] {
-      batch_.fail_start(run, host, "its Kerberos ticket has expired, and kinit gets a new one");
-    });
-  });
+  fail_start_soon(job.run(index), host,
+                  "its Kerberos ticket has expired, and kinit gets a new one");
+}
+
+void Server::fail_start_soon(RunId run, const std::string& host, const std::string& why) {
+  loop_.post([=, this] { on_event([&] { batch_.fail_start(run, host, why); }); });
 }
 
 // With an empty principal, everyone's.

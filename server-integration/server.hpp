@@ -44,6 +44,7 @@ class Server {
   void send(const HostOrder& order);
   void send_plan(NetworkSerial serial, const std::string& host);
   void send_ticket(const Job& job, int index);
+  void fail_start_soon(RunId run, const std::string& host, const std::string& why);
   void send_tickets(const HostState& host, const std::string& principal);
   HostLinks::Events host_events();
   void open_gate(const os::ClusterDir& dir);
@@ -90,7 +91,8 @@ class Server {
   SubmitHook submit_hook_;
   Mail mail_;
   Terminals terminals_;
-  std::optional<Gate> gate_;  // only after `sublet server init`
+  std::map<RunId, Bytes> job_calls_;  // what those weigh that are not yet answered
+  std::optional<Gate> gate_;          // only after `sublet server init`
 };
 
 }  // namespace sublet::server

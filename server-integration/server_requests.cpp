@@ -14,6 +14,8 @@
 namespace sublet::server {
 namespace {
 
+constexpr Bytes weight_of_a_job_call = 64 * kibibyte;
+
 pb::Reply with_text(std::string_view text) {
   pb::Reply reply;
   reply.set_text(std::string(text));
@@ -254,15 +256,21 @@ void Server::on_job_call(const std::string& host, const pb::JobCall& call) {
   pb::ToHost message;
   *message.mutable_job_reply()->mutable_run() = call.run();
   message.mutable_job_reply()->set_id(call.id());
-  const Respond respond = [this, host, message](const pb::Reply& reply) mutable {
+  const RunId run = wire::to_model(call.run());
+  const Bytes weight = call.message().size() + weight_of_a_job_call;
+  job_calls_[run] += weight;
+  const Respond respond = [this, host, message, run, weight](const pb::Reply& reply) mutable {
+    if ((job_calls_[run] -= weight) == 0) job_calls_.erase(run);
     pb::Reply whole = reply;
     if (whole.ByteSizeLong() == 0) whole.set_text("");  // an empty one means that we are away
-    if (whole.ByteSizeLong() > wire::largest_message - mebibyte)
+    if (!HostLinks::fits(whole))
       whole = refusal(Fault::bad_request, "the reply is too large to reach a job; ask for less");
     message.mutable_job_reply()->set_message(whole.SerializeAsString());
     hosts_.send(host, message);
   };
-  const RunId run = wire::to_model(call.run());
+  // Only an honest agent limits them, and root in a user's own machine can speak as its agent.
+  if (job_calls_[run] > RequestLanes::most_waiting)
+    return respond(refusal(Fault::no_room, "the job has too many requests under way"));
   const auto index = batch_.part_on(host, run);
   pb::Request request;
   if (!index || !request.ParseFromString(call.message()) || (request.has_output() && index != 0)) {

@@ -1,4 +1,5 @@
 #include <list>
+#include <map>
 
 #include "common/model/text.hpp"
 #include "common/os/tcp.hpp"
@@ -8,6 +9,7 @@ namespace sublet::tls {
 namespace {
 
 constexpr Milliseconds head_start{250};  // RFC 8305's
+constexpr Milliseconds pause_after_refusal{300};
 
 }  // namespace
 
@@ -22,31 +24,42 @@ struct Connector::State {
   std::list<Handshake> attempts;
   std::vector<std::string> errors;
   wire::Timer next{loop};
+  std::map<std::string, wire::Timer> retries;
 
   void try_next() {
     if (errors.size() == addresses.size())
       return finish({.error = errors.empty() ? "it has no address" : join(errors, "; ")});
     if (tried == addresses.size()) return;
-    const std::string& address = addresses[tried++];
+    attempt(addresses[tried++], true);
+  }
+
+  void attempt(const std::string& address, bool is_first) {
     try {
       os::Fd socket = os::start_connecting(address, port);
       if (!socket) fail("{}", std::strerror(errno));
-      attempts.emplace_back(loop, std::move(socket), context, patience, [this, address](Link link) {
-        link.channel ? finish(std::move(link)) : note_failure(address, link.error);
+      attempts.emplace_back(loop, std::move(socket), context, patience, [=, this](Link link) {
+        link.channel ? finish(std::move(link)) : note_failure(address, link.error, is_first);
       });
-      next.start(head_start, [this] { try_next(); });
+      if (is_first) next.start(head_start, [this] { try_next(); });
     } catch (const std::exception& error) {
-      note_failure(address, error.what());
+      note_failure(address, error.what(), is_first);
     }
   }
 
-  void note_failure(const std::string& address, const std::string& error) {
+  // While others are silent, one that refuses is asked again: it may be a standby that takes over.
+  void note_failure(const std::string& address, const std::string& error, bool is_first) {
+    if (error == std::strerror(ECONNREFUSED))
+      retries.try_emplace(address, loop).first->second.start(pause_after_refusal, [=, this] {
+        attempt(address, false);
+      });
+    if (!is_first) return;
     errors.push_back(addresses.size() == 1 ? error : fmt::format("at {}: {}", address, error));
     next.start({}, [this] { try_next(); });
   }
 
   void finish(Link link) {
     next.cancel();
+    retries.clear();
     attempts.clear();
     std::exchange(done, nullptr)(std::move(link));
   }

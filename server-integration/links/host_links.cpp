@@ -145,6 +145,8 @@ void HostLinks::call(const std::string& host, pb::ToHost::Call call, Respond res
         Fault::host_down,
         fmt::format("the daemon of host {} is not connected; `sublet up` starts it", host)));
   }
+  if (!fits(call))
+    return respond(refusal(Fault::bad_request, "the request is too large to reach a host"));
   call.set_id(++last_id_);
   links_.at(ids_.at(host)).calls[last_id_] = std::move(respond);
   pb::ToHost message;

@@ -35,6 +35,10 @@ class HostLinks {
   // An order for a host that is away is dropped: its next snapshot leads to the same order.
   void send(const std::string& host, pb::ToHost message);
   void call(const std::string& host, pb::ToHost::Call call, Respond respond);
+  // A host hangs up on a larger message.
+  static bool fits(const google::protobuf::MessageLite& order) {
+    return order.ByteSizeLong() < wire::largest_message - mebibyte;
+  }
   // Responds to the calls that the report answers.
   void take_answers(const std::string& host, const pb::FromHost& report);
 

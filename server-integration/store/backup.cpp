@@ -94,6 +94,8 @@ void copy_from_postgres(const std::string& url, const os::ClusterDir& to) {
       apply(changes);
     });
   });
+  // Or it could not be opened on a medium that is read-only.
+  sqlite::Database(sqlite_file(to)).execute("PRAGMA journal_mode = DELETE");
   const KeptFiles written(to, files);
 }
 

@@ -57,7 +57,10 @@ SqliteStore::SqliteStore(const os::Path& file) : writer_(file), reader_(file) {
 
 void SqliteStore::copy(const os::Path& from, const os::Path& to) {
   if (!exists(from)) fail("there is no store {}", from.string());
-  sqlite::Database(from).run("VACUUM INTO CAST(? AS TEXT)", to.native());
+  sqlite::Database source(from);
+  if (auto check = source.query("PRAGMA quick_check(1)"); check.step() && check.bytes(0) != "ok")
+    fail("the store {} is malformed: {}", from.string(), printable(check.bytes(0)));
+  source.run("VACUUM INTO CAST(? AS TEXT)", to.native());
 }
 
 StoredCluster SqliteStore::load_all_but_jobs() {

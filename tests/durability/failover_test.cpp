@@ -56,7 +56,7 @@ class Failover : public NetworkTest {
     await_file("guest");
     owner = submit("echo once; touch owner; " + wait_at("leave"), "-q owner");
     await_file("owner");
-    queued = submit("echo once");
+    queued = submit("echo once", "-l nodes=n1-guest");
 
     EXPECT_THAT(shell_on("head1", pair_with("head2")), HasSubstr("The server is up"));
     EXPECT_THAT(shell_on("head2", pair_with("head1")), HasSubstr("stands by"));

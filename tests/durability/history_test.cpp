@@ -17,7 +17,17 @@ using testing::IsEmpty;
 
 class History : public LifeCycleTest {
  protected:
-  History() { restart_server(); }
+  History() {
+    restart_server();
+    pb::FromHost snapshot;
+    pb::HostDescription& host = *snapshot.mutable_description();
+    host.set_name("host");
+    host.set_cpus(1);
+    host.set_sharing("whole");
+    host.add_slots()->set_name("slot");
+    host.mutable_slots(0)->set_priority("normal");
+    batch->host_connected(snapshot, "");
+  }
 
   void add_finished(int count) {
     for (; count > 0; --count)

@@ -120,12 +120,12 @@ TEST_F(Floods, OfConnectionsAreRefusedWithTheReason) {
 
 TEST_F(Floods, OfHalfSentRequestsFillNoMemory) {
   up();
-  std::string half = wire::frame(std::string(wire::largest_message, 'x'));
+  std::string half = wire::frame(std::string(30 * mebibyte, 'x'));
   half.pop_back();
   const std::vector<os::Fd> stalled = connect_as_bob(10);
   EXPECT_EQ(
       std::ranges::count_if(stalled, [&half](const os::Fd& socket) { return send(socket, half); }),
-      7);
+      8);
   EXPECT_THAT(receive(stalled.back()).error(), HasSubstr("unfinished requests"));
   expect_an_owner_is_served();
 }
