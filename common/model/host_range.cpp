@@ -1,5 +1,6 @@
 #include "common/model/host_range.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "common/model/error.hpp"
@@ -10,10 +11,13 @@ namespace {
 
 constexpr std::size_t most_names = 100'000;
 constexpr std::size_t longest_pattern = 4096;
+constexpr std::size_t longest_name = 253;  // as in the DNS
 
 void expand(const std::string& stem, std::string_view rest, std::vector<std::string>& names) {
   const auto open = rest.find('[');
   const auto close = rest.find(']');
+  if (stem.size() + std::min(open, rest.size()) > longest_name)
+    fail(Fault::bad_value, "a host's name has at most {} characters", longest_name);
   if (open == std::string_view::npos || close == std::string_view::npos || close < open) {
     if (!is_plain_name(names.emplace_back(stem + std::string(rest))))
       fail(Fault::bad_value, "'{}' is not a host's name, or a range such as n[01-16]",

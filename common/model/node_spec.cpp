@@ -11,6 +11,7 @@ namespace {
 
 constexpr unsigned largest_count = 1'000'000;
 constexpr std::size_t most_parts = 1'000;
+constexpr Bytes most_repeated = 256 * kibibyte;
 constexpr auto settings =
     std::to_array<std::string_view>({"ppn", "gpus", "gpu", "mem", "vmem", "scratch", "host"});
 constexpr auto scratch_kinds = std::to_array<std::string_view>({"local", "ssd", "shared", "first"});
@@ -112,6 +113,9 @@ NodeSpec parse_node_spec(std::string_view text) {
   const auto sections = split(trim(text), '#');
   const auto parts = split(sections[0], '+');
   if (parts.size() > most_parts) fail(Fault::bad_value, "it has more than {} parts", most_parts);
+  // Each part gets a copy of it.
+  if ((parts.size() - 1) * (text.size() - sections[0].size()) > most_repeated)
+    fail(Fault::bad_value, "what follows '#' is too long for {} parts", parts.size());
 
   NodeSpec spec;
   for (const auto part : parts) spec.parts.push_back(parse_part(part));

@@ -285,6 +285,18 @@ void sort_unique(std::vector<std::string>& names) {
   names.erase(std::unique(names.begin(), names.end()), names.end());
 }
 
+// Each part goes through all the other resources, and gets a copy of their properties.
+void check_repetition(const ResourceList& resources, std::size_t parts) {
+  constexpr Bytes most_repeated = 256 * kibibyte;
+  Bytes length = 0;
+  for (const auto& [name, value] : resources) {
+    if (name != "nodes" && name != "select") length += name.size() + value.size();
+  }
+  if ((parts - 1) * length > most_repeated)
+    fail(Fault::bad_value, "Resource_List.nodes: the other resources are too long for {} parts",
+         parts);
+}
+
 // All but its memory. A part's own `gpus` and `scratch` go before the job's.
 NodeRequest request_for(const NodePart& part, const ResourceList& resources) {
   NodeRequest request{part.count,
@@ -382,6 +394,7 @@ std::vector<NodeRequest> node_requests(const ResourceList& resources) {
     fail(Fault::bad_value,
          "Resource_List.nodect: procs takes any number of nodes; use nodes=N:ppn=M");
   const NodeSpec spec = spec_of(resources);
+  check_repetition(resources, spec.parts.size());
   std::vector<NodeRequest> requests;
   for (const NodePart& part : spec.parts) {
     requests.push_back(request_for(part, resources));

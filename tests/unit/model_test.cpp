@@ -58,6 +58,16 @@ TEST(NodeSpecs, TakeMetaCentrumsAdditions) {
   EXPECT_THAT([] { parse_node_spec("1:pnn=2"); }, refuses(Fault::bad_value, "did you mean 'ppn'"));
 }
 
+TEST(NodeSpecs, CannotMultiplyLongPropertiesByManyParts) {
+  const std::string parts = join(std::vector<std::string>(1000, "1"), "+");
+  const std::string property(300, 'p');
+  EXPECT_EQ(node_requests({{"nodes", parts + "#excl:ib"}, {"feature", "fast"}}).size(), 1000);
+  EXPECT_THAT([&] { parse_node_spec(parts + "#" + property); },
+              refuses(Fault::bad_value, "too long"));
+  const ResourceList featured{{"nodes", parts}, {"feature", property}};
+  EXPECT_THAT([&] { node_requests(featured); }, refuses(Fault::bad_value, "too long"));
+}
+
 TEST(Resources, AskForTheSameUnderEverySpelling) {
   const Demand wanted{4, 400 * mebibyte};
   for (const ResourceList& resources :
@@ -88,6 +98,8 @@ TEST(HostRanges, ExpandAsAdministratorsWriteThem) {
               ElementsAre("gpu", "n08", "n09", "n10", "n3", "r1n1", "r1n2", "r2n1", "r2n2"));
   for (const char* bad : {"", "a,,b", "n[3-1]", "n[1", "n]1[", "n[a]", "n[1-999999999]", "a b"})
     EXPECT_THAT([&] { expand_host_range(bad); }, refuses(Fault::bad_value)) << bad;
+  const std::string long_names = std::string(4000, 'n') + "[1-99999]";
+  EXPECT_THAT([&] { expand_host_range(long_names); }, refuses(Fault::bad_value, "at most 253"));
 }
 
 TEST(JobIds, ComeInEveryFormThatTorqueTakes) {
