@@ -24,9 +24,25 @@ std::string scalar_text(const toml::node& node) {
   fail("it must be a number, or text in quotes");
 }
 
+// The library recurses once for each dot in a key, and bounds only how deeply values nest. A key
+// is all in one line, so this keeps the depth to what the stack holds.
+void refuse_deep_keys(std::string_view text, const os::Path& file) {
+  constexpr std::ptrdiff_t ordinary_dots = 32;
+  constexpr std::ptrdiff_t most_further_dots = 4096;
+  std::ptrdiff_t further_dots = 0;
+  std::size_t number = 0;
+  for (const std::string_view line : split(text, '\n')) {
+    ++number;
+    further_dots += std::max<std::ptrdiff_t>(std::ranges::count(line, '.') - ordinary_dots, 0);
+    if (further_dots > most_further_dots)
+      fail("{}:{}: there are too many dots in one line", file.string(), number);
+  }
+}
+
 }  // namespace
 
 toml::table parse_toml(std::string_view text, const os::Path& file) {
+  refuse_deep_keys(text, file);
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

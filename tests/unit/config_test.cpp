@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "common/model/text.hpp"
 #include "tests/unit/helpers.hpp"
 
 namespace sublet::hostd {
@@ -48,6 +49,11 @@ TEST(HostConfig, NamesThePlaceAndTheCauseOfEachFault) {
            {slot + "queue = {}", ":3: queue: it must be a number, or text in quotes"}}) {
     EXPECT_THAT([&] { parse(text); }, refuses(Fault::other, words));
   }
+}
+
+TEST(HostConfig, RefusesKeysThatWouldOverflowTheStack) {
+  const std::string key = join(std::vector<std::string>(100'000, "a"), ".");
+  EXPECT_THAT([&] { parse(key + " = 1"); }, refuses(Fault::other, ":1: there are too many dots"));
 }
 
 TEST(HostConfig, ReadsNetworksAndRefusesWhatCannotWork) {
