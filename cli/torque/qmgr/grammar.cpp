@@ -1,5 +1,6 @@
 #include "cli/torque/qmgr/grammar.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "cli/torque/names.hpp"
@@ -189,9 +190,12 @@ pb::Request request_for(pb::Manage::Verb verb, pb::Manage::Kind kind, const std:
 }
 
 std::string quoted_value(std::string_view value) {
-  if (!value.empty() && value.find_first_of(" \t,#;\"'\\") == std::string_view::npos) {
-    return std::string(value);
-  }
+  // Outside quotes, a reader also takes some controls and some of Unicode for blanks.
+  const auto is_bare = [](unsigned char c) {
+    return c > ' ' && c <= '~' &&
+           std::string_view(",#;\"'\\").find(static_cast<char>(c)) == std::string_view::npos;
+  };
+  if (!value.empty() && std::ranges::all_of(value, is_bare)) return std::string(value);
   std::string quoted = "\"";
   for (const char c : value) quoted += c == '"' ? std::string(R"("'"'")") : std::string(1, c);
   return quoted + '"';
