@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "common/model/text.hpp"
 
@@ -12,12 +13,13 @@ namespace {
 std::string unescaped(std::string_view field) {
   std::string text;
   for (std::size_t at = 0; at < field.size(); ++at) {
-    if (field[at] != '\\') {
-      text += field[at];
-      continue;
-    }
-    text += static_cast<char>(std::stoi(std::string(field.substr(at + 1, 3)), nullptr, 8));
-    at += 3;
+    const std::string_view digits = field.substr(at + 1, 3);
+    unsigned char byte = 0;
+    const bool is_escape =
+        field[at] == '\\' && digits.size() == 3 &&
+        std::from_chars(digits.begin(), digits.end(), byte, 8).ptr == digits.end();
+    text += is_escape ? static_cast<char>(byte) : field[at];
+    if (is_escape) at += 3;
   }
   return text;
 }

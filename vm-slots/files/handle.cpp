@@ -192,6 +192,7 @@ void read_directory(const Handle& handle, Reader& in, Writer& out) {
   const std::size_t room = std::min(in.u32(), most_data);
   // An entry takes at most a quarter more room in the answer, so all that is read fits there.
   std::vector<char> entries(room / 5 * 4);
+  if (entries.empty()) refuse(EINVAL);
   {
     const std::lock_guard lock(handle.opened->position);
     checked(::lseek(directory, offset, SEEK_SET));
