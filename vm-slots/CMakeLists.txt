@@ -2,9 +2,10 @@ sublet_messages(sublet_vm_messages PROTOS guest/boot_plan.proto)
 
 sublet_program(sublet-guest-init STATIC
   SOURCES guest/init_main.cpp guest/init_network.cpp USES sublet_site_files sublet_vm_messages)
-sublet_program(sublet-files
-  SOURCES files/handle.cpp files/main.cpp files/session.cpp files/users.cpp
+sublet_library(sublet_file_server
+  SOURCES files/handle.cpp files/session.cpp files/users.cpp
   USES sublet_accounts sublet_site_files)
+sublet_program(sublet-files SOURCES files/main.cpp USES sublet_file_server)
 sublet_program(sublet-libvirtd SOURCES libvirt/launcher_main.cpp USES sublet_os)
 
 sublet_library(sublet_vm_slots

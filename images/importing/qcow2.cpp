@@ -75,10 +75,14 @@ void refuse_truncation(const Scratch& qcow2, std::string_view header) {
 
 bool is_qcow2(std::string_view head) { return head.starts_with("QFI\xfb"); }
 
-void convert_qcow2(const Scratch& qcow2, const Scratch& raw) {
+void check_qcow2(const Scratch& qcow2) {
   const std::string header = read_whole(read_range(qcow2.descriptor(), 0, header_size));
   refuse_references(header);
   refuse_truncation(qcow2, header);
+}
+
+void convert_qcow2(const Scratch& qcow2, const Scratch& raw) {
+  check_qcow2(qcow2);
   const auto path = [](const Scratch& file) {
     return fmt::format("/proc/self/fd/{}", file.descriptor());
   };

@@ -15,6 +15,8 @@ bool is_container_image(const Draft& files);
 void read_container_image(const Draft& files, const Import& request, Draft& draft);
 
 bool is_qcow2(std::string_view head);
+// Throws for a disk that qemu-img must not be given. Converting begins with this.
+void check_qcow2(const Scratch& qcow2);
 void convert_qcow2(const Scratch& qcow2, const Scratch& raw);
 void read_disk(int disk, const Import& request, Draft& draft);
 

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "cli/torque/qmgr/grammar.hpp"
+#include "cli/torque/qmgr/nodes_file.hpp"
 #include "cli/torque/qmgr/statements.hpp"
 #include "cli/torque/text_file.hpp"
-#include "common/model/host_range.hpp"
 #include "common/model/text.hpp"
 #include "common/os/machine.hpp"
 #include "common/wire/client.hpp"
@@ -34,22 +34,6 @@ bool is_report(std::string_view statement) {
   const auto fields = words(statement);
   return fields.size() > 3 && fields[1] == "node" &&
          (fields[3] == "status" || fields[3] == "gpu_status" || fields[3] == "jobs");
-}
-
-// name[:ts] [np=N] [gpus=N] [property...]
-std::vector<std::string> statements_for_nodes(std::span<const std::string_view> fields) {
-  const std::string_view names =
-      fields[0].substr(0, fields[0].ends_with(":ts") ? fields[0].size() - 3 : fields[0].size());
-  const std::string subject = "node " + join(expand_host_range(names), ",");
-  std::vector<std::string> statements{"create " + subject};
-  for (const std::string_view field : fields.subspan(1)) {
-    const auto equals = field.find('=');
-    statements.push_back(equals == std::string_view::npos
-                             ? fmt::format("set {} properties += {}", subject, quoted_value(field))
-                             : fmt::format("set {} {} = {}", subject, field.substr(0, equals),
-                                           quoted_value(field.substr(equals + 1))));
-  }
-  return statements;
 }
 
 class Importer {
