@@ -30,6 +30,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(unit)
+add_subdirectory(fuzz)
 add_subdirectory(drivers)
 add_subdirectory(end_to_end)
 add_subdirectory(modern_host)
