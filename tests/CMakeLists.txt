@@ -4,6 +4,8 @@ include(GoogleTest)
 # Optimising the tests would double the time of a build and gain nothing.
 add_compile_options(-O0)
 
+add_custom_target(unit_tests)
+
 # sublet_test(NAME SOURCES file... USES library... [LABEL label] [TIMEOUT seconds] [FIXTURE name]
 #             [EXCEPT pattern])
 function(sublet_test name)
@@ -23,6 +25,7 @@ function(sublet_test name)
   # The others must get their main() from the sandbox.
   if(ARG_LABEL STREQUAL unit)
     target_link_libraries(${name} PRIVATE GTest::gmock_main)
+    add_dependencies(unit_tests ${name})
   endif()
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     TEST_FILTER *-${ARG_EXCEPT} PROPERTIES ${properties})
@@ -30,6 +33,7 @@ endfunction()
 
 add_subdirectory(support)
 add_subdirectory(unit)
+add_subdirectory(fuzz)
 add_subdirectory(drivers)
 add_subdirectory(end_to_end)
 add_subdirectory(modern_host)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 
 #include "common/model/text.hpp"
@@ -55,6 +56,10 @@ os::Finished ClusterTest::attempt(const std::string& command) const {
   const auto* unified = sandbox().cgroup.unified();
   if (user_.empty() && unified != nullptr && exists(unified->path())) {
     environment.push_back(fmt::format("SUBLET_CGROUP=/{}", unified->name.string()));
+  }
+  for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"}) {
+    if (const char* value = std::getenv(name))
+      environment.push_back(fmt::format("{}={}", name, value));
   }
   return os::run({arguments, environment});
 }

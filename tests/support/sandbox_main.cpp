@@ -56,7 +56,10 @@ void copy_programs() {
   os::make_directory(bin, 0755);
   std::vector<os::Path> programs{fs::directory_iterator(SUBLET_BIN), {}};
   programs.emplace_back(SUBLET_WORKLOAD);
-  for (const os::Path& program : programs) {
+  const char* replacements = std::getenv("SUBLET_TEST_PROGRAMS");
+  for (os::Path& program : programs) {
+    if (replacements != nullptr && exists(replacements / program.filename()))
+      program = replacements / program.filename();
     const os::Path copy = bin / program.filename();
     const bool is_public =
         (fs::status(program).permissions() & fs::perms::others_exec) != fs::perms::none;
