@@ -254,6 +254,7 @@ std::vector<Host::UserRun> Host::runs_of(const std::string& user) const {
 PendingCommand Host::begin_reboot(const std::string& incarnation) {
   if (incarnation != incarnation_.tag) return [] { return ""; };
   if (!runs_.empty()) fail("it still has jobs");
+  if (arbiter_.load().reclaimed) fail("an owner has reclaimed it");
   const auto error = std::make_shared<std::optional<std::string>>();
   duties_.reboot([this, error](const std::string& why) {
     *error = why;

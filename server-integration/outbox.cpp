@@ -15,19 +15,21 @@ void Outbox::commit(Changes changes, std::vector<HostOrder> orders, wire::Callba
   for (const auto& [name, host] : changes.hosts)
     parcel.leases.emplace_back(name, host ? host->lease_ms() : 0);
   if (!committer_.trouble().empty()) send_early(parcel);
+  // Or every ping and every listing would leave something here while the store is full.
+  if (changes.empty() && parcel.orders.empty() && !then) return parcels_.pop_back();
   committer_.commit(std::move(changes), [this, then = std::move(then)] {
     const Parcel stored = std::move(parcels_.front());
     parcels_.pop_front();
     for (const auto& [host, length] : stored.leases) stored_leases_[host] = length;
     for (const HostOrder& order : stored.orders) events_.send(order);
-    then();
+    if (then) then();
   });
 }
 
 wire::Callback Outbox::hold(pb::Reply reply, Respond respond, bool changes_nothing) {
   HeldReply held{std::move(reply), std::move(respond), changes_nothing};
   if (!committer_.trouble().empty() && store_.is_ours()) {
-    answer_early(held, {});
+    answer_early(held);
     return {};
   }
   replies_[++last_reply_] = std::move(held);
@@ -45,18 +47,18 @@ std::string Outbox::trouble() const {
 }
 
 void Outbox::on_trouble() {
-  std::set<JobNumber> refused;
+  refused_.clear();
   if (committer_.trouble().empty()) {
     log::info("the store has room again");
-    return events_.on_trouble(refused);
+    return events_.on_trouble(refused_);
   }
   log::write(log::Level::warning, trouble());
   for (Parcel& parcel : parcels_) {
-    refused.insert(parcel.new_jobs.begin(), parcel.new_jobs.end());
+    refused_.insert(parcel.new_jobs.begin(), parcel.new_jobs.end());
     send_early(parcel);
   }
-  events_.on_trouble(refused);
-  for (const auto& [id, held] : std::exchange(replies_, {})) answer_early(held, refused);
+  events_.on_trouble(refused_);
+  for (const auto& [id, held] : std::exchange(replies_, {})) answer_early(held);
 }
 
 // A lease keeps jobs running, and follows the discards as ever. A hold follows from reports alone.
@@ -78,10 +80,10 @@ void Outbox::send_early(Parcel& parcel) {
   });
 }
 
-void Outbox::answer_early(const HeldReply& held, const std::set<JobNumber>& refused) const {
+void Outbox::answer_early(const HeldReply& held) const {
   if (const auto job = parse_job_reference(held.reply.job_id()))
-    return held.respond(refused.contains(job->number) ? refusal(Fault::no_room, trouble())
-                                                      : held.reply);
+    return held.respond(refused_.contains(job->number) ? refusal(Fault::no_room, trouble())
+                                                       : held.reply);
   if (held.changes_nothing || held.reply.fault() != 0) return held.respond(held.reply);
   held.respond(
       refusal(Fault::no_room, trouble() + ". Check then whether this request has taken effect"));

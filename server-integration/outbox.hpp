@@ -20,7 +20,7 @@ class Outbox {
 
   Outbox(wire::EventLoop& loop, Store& store, const Batch& batch, Events events);
 
-  // Sends the orders and then calls `then`, as Committer::commit() would.
+  // Sends the orders and then calls `then`, if there is one, as Committer::commit() would.
   void commit(Changes changes, std::vector<HostOrder> orders, wire::Callback then);
   // What to call, once its changes are stored, to send the reply. A full store may have answered it
   // by then.
@@ -44,13 +44,14 @@ class Outbox {
 
   void on_trouble();
   void send_early(Parcel& parcel);
-  void answer_early(const HeldReply& held, const std::set<JobNumber>& refused) const;
+  void answer_early(const HeldReply& held) const;
 
   Store& store_;
   Events events_;
   std::deque<Parcel> parcels_;
   std::map<std::uint64_t, HeldReply> replies_;
   std::uint64_t last_reply_ = 0;
+  std::set<JobNumber> refused_;  // which were on their way when the store became full
   std::map<std::string, std::uint64_t> stored_leases_;  // the longest that each host may be given
   Committer committer_;
 };

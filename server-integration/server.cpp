@@ -194,23 +194,27 @@ void Server::commit(wire::Callback then) {
   wire::Callback write_records = accounting_.record(effects);
   notebook_.take_changes(effects.changes);
   if (files_) files_->take_changes(effects.changes);
+  const bool has_sequel = then || write_records || !reboots.empty() || !effects.changes.empty() ||
+                          !effects.job_events.empty() || !effects.slot_events.empty() ||
+                          !effects.log.empty() || !effects.idle_principals.empty();
   Changes changes = std::move(effects.changes);
   std::vector<HostOrder> orders = std::move(effects.orders);
-  outbox_.commit(std::move(changes), std::move(orders),
-                 [this, reboots, stored = std::move(effects), then = std::move(then),
-                  write_records = std::move(write_records)]() mutable {
-                   for (const Reboots::Order& order : reboots) send_reboot(order);
-                   mail_.announce(stored.job_events);
-                   terminals_.review();
-                   event_hooks_.announce(std::move(stored.job_events),
-                                         std::move(stored.slot_events));
-                   if (then) then();
-                   if (write_records) write_records();
-                   for (const std::string& line : stored.log) log::write(log::Level::info, line);
-                   for (const std::string& principal : stored.idle_principals)
-                     tickets_.review(principal);
-                   if (!stored.idle_principals.empty()) stir_files();
-                 });
+  wire::Callback sequel;
+  if (has_sequel) {
+    sequel = [this, reboots, stored = std::move(effects), then = std::move(then),
+              write_records = std::move(write_records)]() mutable {
+      for (const Reboots::Order& order : reboots) send_reboot(order);
+      mail_.announce(stored.job_events);
+      terminals_.review();
+      event_hooks_.announce(std::move(stored.job_events), std::move(stored.slot_events));
+      if (then) then();
+      if (write_records) write_records();
+      for (const std::string& line : stored.log) log::write(log::Level::info, line);
+      for (const std::string& principal : stored.idle_principals) tickets_.review(principal);
+      if (!stored.idle_principals.empty()) stir_files();
+    };
+  }
+  outbox_.commit(std::move(changes), std::move(orders), std::move(sequel));
   forecaster_.review();
   clusters_.review();
   const Time next = std::min(batch_.next_deadline().value_or(Time::max()),
@@ -237,6 +241,7 @@ void Server::stir_files() {
 
 // A host that goes away before it answers is most likely rebooting.
 void Server::send_reboot(const Reboots::Order& order) {
+  if (!reboots_.is_due(order.host)) return;
   pb::ToHost::Call call;
   call.set_reboot(order.incarnation);
   hosts_.call(order.host, std::move(call), [this, host = order.host](const pb::Reply& reply) {

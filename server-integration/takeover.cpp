@@ -25,6 +25,16 @@ constexpr std::uint64_t tries_before_standing_by = 3;
       sqlite_file(dir).string());
 }
 
+// A new site would delete them as unused, and they may be on a file system that another shares.
+void require_no_images(const os::ClusterDir& dir) {
+  const os::Path folder = dir.server_state() / "images";
+  if (exists(folder) && !is_empty(folder))
+    fail(
+        "{} holds the images of a site, and this server would begin a new one; name that site's "
+        "database, run `sublet restore`, or move the folder away",
+        folder.string());
+}
+
 // The old file is renamed last, so after a crash in between both hold the same.
 void move_site(const os::ClusterDir& dir, PostgresStore& store) {
   const os::Path file = sqlite_file(dir);
@@ -46,7 +56,7 @@ void move_site(const os::ClusterDir& dir, PostgresStore& store) {
       fail_for_two_sites(dir);
     }
   }
-  joining::write_durably(postgres_marker(dir), "");
+  joining::write_durably(joining::postgres_marker(dir), "");
   std::filesystem::rename(file, file.string() + ".moved");
   log::info("moved the site to PostgreSQL; {}.moved is no longer used", file.string());
 }
@@ -63,21 +73,24 @@ void describe_site(const os::ClusterDir& dir, const config::ServerConfig& config
       dir, config,
       joining::read_identity(joining::authority_file(dir), "run `sublet server init`").certificate,
       known ? known->service : "");
-  joining::write_durably(postgres_marker(dir), "");
+  joining::write_durably(joining::postgres_marker(dir), "");
 }
 
 void adopt_site(const os::ClusterDir& dir, const config::ServerConfig& config,
                 PostgresStore& store) {
   if (exists(sqlite_file(dir))) return move_site(dir, store);
-  if (exists(postgres_marker(dir)) && !store.is_empty()) return;
-  if (exists(postgres_marker(dir))) {
+  if (exists(joining::postgres_marker(dir)) && !store.is_empty()) return;
+  if (exists(joining::postgres_marker(dir))) {
     fail(
         "the database {} is empty, and this server has had a site in PostgreSQL; mend the setting, "
         "or run `sublet restore`",
         config.database);
   }
-  if (store.is_empty()) store.commit({{Counters{.epoch = 1}}});
-  joining::write_durably(postgres_marker(dir), "");
+  if (store.is_empty()) {
+    require_no_images(dir);
+    store.commit({{Counters{.epoch = 1}}});
+  }
+  joining::write_durably(joining::postgres_marker(dir), "");
 }
 
 std::unique_ptr<Store> take_postgres(const os::ClusterDir& dir, const config::ServerConfig& config,
@@ -101,9 +114,10 @@ std::unique_ptr<Store> take_store(const os::ClusterDir& dir,
       exists(dir.server_config()) ? config::read_server_config(dir) : config::ServerConfig();
   std::filesystem::remove(joining::waiting_file(dir));
   if (config.database.empty()) {
-    if (exists(postgres_marker(dir)))
+    if (exists(joining::postgres_marker(dir)))
       fail("the site is in PostgreSQL; name that as `database` in {}, or run `sublet restore`",
            dir.server_config().string());
+    if (!exists(sqlite_file(dir))) require_no_images(dir);
     return std::make_unique<SqliteStore>(sqlite_file(dir));
   }
   if (!config.standby.empty() && exists(dir.host_config()) && !dir.host_has_joined())
@@ -125,7 +139,7 @@ std::unique_ptr<Store> take_store(const os::ClusterDir& dir,
       return store;
     } catch (const StoreLost& error) {
       // A database that has never answered is more likely a slip than an outage.
-      if (!exists(postgres_marker(dir))) fail("{}", error.what());
+      if (!exists(joining::postgres_marker(dir))) fail("{}", error.what());
       wait_as(fmt::format("waits for {}", error.what()));
     }
   }

@@ -37,6 +37,7 @@ void start_with(const os::ClusterDir& dir, const config::ServerConfig& config) {
   const auto previous = os::try_read_file(dir.server_config());
   if (previous && config::read_server_config(dir) == config)
     return start_with_present_settings(dir);
+  const bool was_in_postgres = exists(joining::postgres_marker(dir));
   const bool was_running = os::pid_file_holder(dir.server_pid()).has_value();
   stop_server(dir);
   try {
@@ -44,6 +45,8 @@ void start_with(const os::ClusterDir& dir, const config::ServerConfig& config) {
     start_server(dir);
   } catch (const Error&) {
     stop_server(dir);
+    // The site has moved by then, and the old settings would not find it.
+    if (!was_in_postgres && exists(joining::postgres_marker(dir))) throw;
     if (previous) {
       joining::write_durably(dir.server_config(), *previous, 0644);
     } else {

@@ -16,6 +16,11 @@ inline os::Path roster_file(const os::ClusterDir& dir) { return dir.server_state
 // Exists while the server is not active, and completes "the server ...".
 inline os::Path waiting_file(const os::ClusterDir& dir) { return dir.server_state() / "waiting"; }
 
+// Exists once the directory has used PostgreSQL, so that a lost setting begins no empty site.
+inline os::Path postgres_marker(const os::ClusterDir& dir) {
+  return dir.server_state() / "uses-postgresql";
+}
+
 // One file holds a key and its certificate, so that the two are replaced as one.
 // `remedy` ends the sentence that a missing or damaged file throws.
 tls::Identity read_identity(const os::Path& file, std::string_view remedy);

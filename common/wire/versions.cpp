@@ -11,7 +11,7 @@ bool needs_second(const pb::JobOptions& job) {
 }
 
 bool needs_second(const pb::ListJobs& query) {
-  return query.wide() || query.tasks() || !query.users().empty() || query.history();
+  return query.wide() || query.tasks() || query.history();
 }
 
 bool needs_second(const pb::ChangeJob& change) {

@@ -134,9 +134,9 @@ struct Outcome {
 
 void set_next_job(Outcome& outcome, const pb::Manage::Change& change, const Batch& batch) {
   outcome.next_job = parse_unsigned(trim(change.value())).value_or(largest_job_number);
-  if (change.op() != pb::Manage::Change::ASSIGN || outcome.next_job > largest_job_number / 2)
+  if (change.op() != pb::Manage::Change::ASSIGN || outcome.next_job > largest_job_number / 4)
     fail(Fault::bad_value, "next_job_number: it must be a whole number up to {}",
-         largest_job_number / 2);
+         largest_job_number / 4);
   if (outcome.next_job < batch.counters().next_job)
     outcome.warnings.push_back(fmt::format(
         "next_job_number has no effect here: it is {}, and only rises", batch.counters().next_job));

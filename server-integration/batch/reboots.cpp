@@ -10,6 +10,15 @@ constexpr std::chrono::days longest_timeout{7};
 
 EntryKey entry_key() { return {"reboots", ""}; }
 
+constexpr std::string_view draining_note = "drained for a reboot";
+constexpr std::string_view failure_note = "its reboot has failed: ";
+
+// Somebody who drains a host meanwhile replaces the note, and the drain is then theirs.
+bool is_drained_by_hand(const Attributes& host) {
+  return host.flag("drained") && host.text("note") != draining_note &&
+         !host.text("note").starts_with(failure_note);
+}
+
 // Empty if it is fit for jobs.
 std::string unfitness(const HostState& host) {
   if (!host.connected) return "its daemon is not connected";
@@ -100,6 +109,12 @@ void Reboots::cancel() {
   index();
 }
 
+bool Reboots::is_due(const std::string& host) const {
+  return std::ranges::any_of(active_, [&](int place) {
+    return rollout_.hosts(place).name() == host && rollout_.hosts(place).stage() == Host::REBOOTING;
+  });
+}
+
 void Reboots::on_failure(const std::string& host, const std::string& why) {
   for (const int place : active_) {
     Host& each = *rollout_.mutable_hosts(place);
@@ -122,7 +137,7 @@ void Reboots::review() {
     for (; next_ < rollout_.hosts_size() && active_.size() < rollout_.at_once(); ++next_) {
       Host& host = *rollout_.mutable_hosts(next_);
       if (host.stage() != Host::WAITING) continue;
-      host.set_was_drained(batch_.settings().host(host.name()).flag("drained"));
+      host.set_was_drained(is_drained_by_hand(batch_.settings().host(host.name())));
       enter(host, Host::DRAINING);
       active_.push_back(next_);
       has_moved = true;
@@ -170,9 +185,9 @@ void Reboots::enter(Host& host, Host::Stage stage, const std::string& note) {
   log_.push_back(fmt::format("reboot of host {}: {}{}{}", host.name(),
                              lower_case(Host::Stage_Name(stage)), note.empty() ? "" : ": ", note));
   if (host.was_drained() || (stage == Host::DONE && !note.empty())) return;
-  if (stage == Host::DRAINING) drains_[host.name()] = "drained for a reboot";
+  if (stage == Host::DRAINING) drains_[host.name()] = draining_note;
   if (stage == Host::FAILED)
-    drains_[host.name()] = "its reboot has failed: " + printable(note).substr(0, 500);
+    drains_[host.name()] = std::string(failure_note) + printable(note).substr(0, 500);
   if (stage == Host::DONE) drains_[host.name()] = "";
 }
 
@@ -182,6 +197,7 @@ void Reboots::apply_drains() {
   for (const auto& [name, note] : std::exchange(drains_, {})) {
     if (!batch_.hosts().contains(name)) continue;
     Attributes& host = settings.host(name);
+    if (is_drained_by_hand(host)) continue;
     note.empty() ? host.unset("drained") : host.assign("drained", "True");
     note.empty() ? host.unset("note") : host.assign("note", note);
   }

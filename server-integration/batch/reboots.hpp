@@ -18,6 +18,8 @@ class Reboots {
 
   // Throws the reason for a refusal. The reply shows the rollout after its first steps.
   pb::Reply on_request(const pb::RebootCommand& command, const Caller& caller);
+  // Whether an order for it still stands.
+  bool is_due(const std::string& host) const;
   // The host has answered an order so.
   void on_failure(const std::string& host, const std::string& why);
 

@@ -85,10 +85,10 @@ void Clients::add_remote(std::unique_ptr<wire::Channel> channel, Caller caller) 
 std::optional<Clients::Id> Clients::add(std::unique_ptr<wire::Channel> channel, Caller caller) {
   const std::string user = caller.from == Caller::From::here ? std::to_string(caller.uid)
                                                              : caller.name + caller.principal;
-  const auto present = connections_.find(user);
+  const auto present = users_.find(user);
   const std::size_t most_each = std::min(most_clients_ / 8, most_connections_each);
   const bool has_too_many =
-      !is_own(caller) && present != connections_.end() && present->second.size() >= most_each;
+      !is_own(caller) && present != users_.end() && present->second.connections.size() >= most_each;
   if (has_too_many || clients_.size() >= most_clients_ / (is_own(caller) ? 1 : 2)) {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_complaint_) {
       log::warning("refusing connections of {}: there are too many", caller.describe());
@@ -102,7 +102,7 @@ std::optional<Clients::Id> Clients::add(std::unique_ptr<wire::Channel> channel, 
     return std::nullopt;
   }
   const Id id = ++last_id_;
-  connections_[user].insert(id);
+  users_[user].connections.insert(id);
   channel->set_handlers({.on_message = std::bind_front(&Clients::on_message, this, id),
                          .on_close = [this, id] { remove(id); },
                          .on_fragment = [this, id] { on_fragment(id); }});
@@ -152,13 +152,20 @@ void Clients::pass_on(Id id, const pb::Request& request) {
   respond(refusal(Fault::other, fmt::format("the server cannot look you up: {}", client.trouble)));
 }
 
-bool Clients::holds_too_much(const Client& client, Bytes more) const {
+// What the others held when they were last counted is enough to tell that there is room.
+bool Clients::holds_too_much(Client& client, Bytes more) {
   if (client.channel->fragment_size() + more <= most_held_uncounted) return false;
-  for (const Id id : connections_.at(client.user)) {
-    const wire::Channel& channel = *clients_.at(id).channel;
-    more += channel.fragment_size() + channel.backlog();
-  }
-  return more > most_held_each;
+  User& user = users_.at(client.user);
+  const auto count = [&user](Client& each, Bytes extra) {
+    const Bytes held = each.channel->fragment_size() + each.channel->backlog() + extra;
+    user.held = user.held - std::exchange(each.held, held) + held;
+  };
+  count(client, more);
+  if (user.held <= most_held_each) return false;
+  for (const Id id : user.connections) count(clients_.at(id), 0);
+  if (user.held + more > most_held_each) return true;
+  count(client, more);
+  return false;
 }
 
 void Clients::on_fragment(Id id) {
@@ -167,8 +174,10 @@ void Clients::on_fragment(Id id) {
 
 Clients::Client Clients::remove(Id id) {
   Client client = std::move(clients_.extract(id).mapped());
-  connections_.at(client.user).erase(id);
-  if (connections_.at(client.user).empty()) connections_.erase(client.user);
+  User& user = users_.at(client.user);
+  user.held -= client.held;
+  user.connections.erase(id);
+  if (user.connections.empty()) users_.erase(client.user);
   if (!client.caller.principal.empty()) events_.on_left(client.caller.principal);
   return client;
 }

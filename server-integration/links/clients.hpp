@@ -44,6 +44,11 @@ class Clients {
     std::string trouble;    // if its answer was that it cannot tell
     bool awaits_reply = false;
     std::optional<pb::Request> early_request;
+    Bytes held = 0;  // when it was last counted
+  };
+  struct User {
+    std::set<Id> connections;
+    Bytes held = 0;  // the sum of theirs
   };
 
   void accept(os::Fd socket);
@@ -52,7 +57,7 @@ class Clients {
   void identify(Id id, const std::optional<pb::Account>& account, const std::string& trouble);
   void on_message(Id id, const std::string& bytes);
   void pass_on(Id id, const pb::Request& request);
-  bool holds_too_much(const Client& client, Bytes more) const;
+  bool holds_too_much(Client& client, Bytes more);
   void on_fragment(Id id);
   Client remove(Id id);
 
@@ -63,7 +68,7 @@ class Clients {
   Id last_id_ = 0;
   std::chrono::steady_clock::time_point next_complaint_;
   std::map<Id, Client> clients_;
-  std::map<std::string, std::set<Id>> connections_;  // by user
+  std::map<std::string, User> users_;
   wire::Listener listener_;
 };
 

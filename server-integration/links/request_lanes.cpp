@@ -4,6 +4,7 @@ namespace sublet::server {
 namespace {
 
 // The lane waits for the reply to a larger one, or they would all swell a commit that others share.
+// Not the server's own user's lane, in which a submit hook may ask while its job waits.
 constexpr Bytes largest_light_submission = 256 * kibibyte;
 constexpr Bytes cost_of_waiting = 4 * kibibyte;
 
@@ -19,6 +20,7 @@ std::string lane_of(const Caller& caller) {
 void RequestLanes::add(const Caller& caller, const pb::Request& request, const Respond& respond,
                        std::uint64_t rate) {
   Lane& lane = lanes_[lane_of(caller)];
+  lane.is_limited = rate > 0;
   if (rate > 0) {
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
     if (lane.paid_until > now + burst) {
@@ -44,7 +46,7 @@ void RequestLanes::add(const Caller& caller, const pb::Request& request, const R
 void RequestLanes::handle(Lane& lane, const Caller& caller, const pb::Request& request,
                           const Respond& respond, Bytes size) {
   lane.is_busy = true;
-  if (!request.has_submit() || size <= largest_light_submission) {
+  if (!lane.is_limited || !request.has_submit() || size <= largest_light_submission) {
     next_soon(lane);
     return handler_(caller, request, respond);
   }

@@ -39,6 +39,7 @@ class RequestLanes {
     std::deque<Waiting> waiting;
     Bytes size = 0;
     bool is_busy = false;
+    bool is_limited = true;
     std::chrono::nanoseconds paid_until{};  // at the rate, for all that it has sent
   };
 

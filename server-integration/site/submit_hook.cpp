@@ -99,11 +99,8 @@ void SubmitHook::on_request(const Caller& caller, const pb::Request& request,
       if (!reply.has_job_id()) return respond(reply);
       const JobNumber job = batch_.find_number(reply.job_id());
       notebook_.put(unjudged, std::to_string(job), candidate.SerializeAsString());
-      events_.on_event([] {},
-                       [this, job, candidate, reply, respond] {
-                         listen(job, reply, respond);
-                         judge_alongside(job, candidate);
-                       });
+      listen(job, reply, respond);
+      events_.on_event([] {}, [this, job, candidate] { judge_alongside(job, candidate); });
     });
   }
   Facts facts = facts_of(candidate, batch_.settings());

@@ -109,10 +109,36 @@ std::string describe(const StoredCluster& stored) {
                      some(stored.hosts.size(), "host"));
 }
 
+// An earlier restore has skipped numbers too. The site may be beyond reading.
+JobNumber numbers_used_in(const os::ClusterDir& dir) {
+  if (!exists(sqlite_file(dir))) return 0;
+  try {
+    sqlite::Database store(sqlite_file(dir));
+    auto row = store.query("SELECT next_job FROM cluster");
+    return row.step() ? row.number(0) : 0;
+  } catch (const Error&) {
+    return 0;
+  }
+}
+
+// The hosts would have two servers, and each would start the same jobs.
+void require_no_active_server(const os::ClusterDir& site) {
+  if (!exists(site.server_config())) return;
+  const std::string database = config::read_server_config(site).database;
+  try {
+    if (database.empty() || !PostgresStore(database).has_active_server()) return;
+  } catch (const std::runtime_error&) {
+    return;  // no server can have a database that is out of reach
+  }
+  fail("a server is active on the database {}; stop both servers with qterm, which harms no job",
+       database);
+}
+
 // Hosts obey no epoch below the last that they have seen, and no server has started as often as
 // there have been seconds.
-Changes fresh_start(const StoredCluster& stored) {
-  const auto [epoch, next_job] = stored.counters;
+Changes fresh_start(const StoredCluster& stored, JobNumber numbers_used) {
+  const std::uint64_t epoch = stored.counters.epoch;
+  const JobNumber next_job = std::max(stored.counters.next_job, numbers_used);
   Changes changes{Counters{std::max<std::uint64_t>(epoch, std::time(nullptr)),
                            (next_job / skipped_numbers + 2) * skipped_numbers},
                   stored.server};
@@ -168,6 +194,8 @@ std::string restore(const os::ClusterDir& dir, const os::Path& backup, bool forc
   if (exists(dir.server_state()) && !force)
     fail("{} holds a site already; --force puts that aside, or choose another --dir",
          dir.path().string());
+  require_no_active_server(source);
+  require_no_active_server(dir);
   os::make_directory(dir.path(), ::geteuid() == 0 ? 0755 : 0700);
   const os::Fd lock = os::lock_pid_file(dir.server_pid());
 
@@ -182,7 +210,7 @@ std::string restore(const os::ClusterDir& dir, const os::Path& backup, bool forc
     SqliteStore store(sqlite_file(copy));
     const StoredCluster stored = store.load();
     if (!stored.server) fail("the backup {} holds no site", source.path().string());
-    store.commit({fresh_start(stored)});
+    store.commit({fresh_start(stored, numbers_used_in(dir))});
     report = fmt::format("Restored {} in {}.\n", describe(stored), dir.path().string());
   }
   std::optional<config::ServerConfig> settings;

@@ -33,4 +33,9 @@ inline std::uint64_t most_to_purge(const Changes& changes) {
 Changes without_jobs(StoredCluster stored);
 Changes adding(pb::JobRecord record, JobContents contents, bool is_retired);
 
+// In the history. Both stores count with a sign, and a user may ask for any number.
+inline std::uint64_t place_to_seek(JobNumber job) {
+  return std::min<std::uint64_t>(place_in_line(job), INT64_MAX);
+}
+
 }  // namespace sublet::server

@@ -6,9 +6,5 @@
 namespace sublet::server {
 
 inline os::Path sqlite_file(const os::ClusterDir& dir) { return dir.server_state() / "store.db"; }
-// Exists once the directory has used PostgreSQL, so that a lost setting begins no empty site.
-inline os::Path postgres_marker(const os::ClusterDir& dir) {
-  return dir.server_state() / "uses-postgresql";
-}
 
 }  // namespace sublet::server

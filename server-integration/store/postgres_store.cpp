@@ -15,6 +15,8 @@ using postgres::Row;
 
 constexpr std::uint64_t lock_key = 0x7375626c6574;  // "sublet"
 constexpr Milliseconds heartbeat{250};
+// A server whose loop hangs must not keep its standby out for ever.
+constexpr Seconds longest_stall{120};
 constexpr Bytes largest_script = 8 * mebibyte;
 
 // As in SQLite, except that a text is known by its SHA-256.
@@ -160,6 +162,8 @@ void PostgresStore::keep_session(const std::stop_token& stop) {
   std::unique_lock lock(writing_);
   while (!is_lost_ &&
          !never.wait_for(lock, stop, heartbeat, [&stop] { return stop.stop_requested(); })) {
+    const Milliseconds asked_at = asked_at_.load();
+    if (asked_at != Milliseconds() && boot_time() - asked_at > longest_stall) continue;
     try {
       if (boot_time() - heard_at_.load() >= heartbeat / 2) write("");
     } catch (const std::exception&) {
@@ -183,6 +187,7 @@ void PostgresStore::write(const std::string& script) {
 
 bool PostgresStore::is_ours() const {
   if (is_lost_) throw StoreLost(loss_);
+  asked_at_ = boot_time();
   return boot_time() - heard_at_.load() < tenure;
 }
 
@@ -203,6 +208,14 @@ void PostgresStore::transact(const std::function<void(const Apply&)>& body) {
     writer_.roll_back();
     throw;
   }
+}
+
+bool PostgresStore::has_active_server() {
+  return reader_.number(fmt::format(
+             "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted"
+             " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+             " AND (classid::bigint << 32 | objid::bigint) = {}",
+             lock_key)) > 0;
 }
 
 bool PostgresStore::is_empty() {
@@ -245,7 +258,7 @@ std::optional<JobContents> PostgresStore::contents(JobNumber job, bool with_scri
       fmt::format("SELECT details, (SELECT bytes FROM texts WHERE hash = script AND {}),"
                   " (SELECT bytes FROM texts WHERE hash = environment) FROM jobs WHERE number = {}"
                   " UNION ALL SELECT details, '', '' FROM history WHERE place = {} LIMIT 1",
-                  with_script, job, place_in_line(job)),
+                  with_script, std::min<JobNumber>(job, INT64_MAX), place_to_seek(job)),
       [&](const Row& row) { found = contents_in(row); });
   return found;
 }
@@ -253,7 +266,7 @@ std::optional<JobContents> PostgresStore::contents(JobNumber job, bool with_scri
 std::vector<pb::JobRecord> PostgresStore::history(JobNumber from, std::size_t most) {
   std::vector<pb::JobRecord> records;
   reader_.query(fmt::format("SELECT record FROM history WHERE place >= {} ORDER BY place LIMIT {}",
-                            place_in_line(from), most),
+                            place_to_seek(from), most),
                 [&](const Row& row) { records.push_back(parse_job(row.bytes(0))); });
   return records;
 }

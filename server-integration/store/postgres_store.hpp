@@ -25,6 +25,7 @@ class PostgresStore final : public Store {
   // False while another server has it. Makes the tables if they are missing. Only then can it be
   // written.
   bool try_to_take();
+  bool has_active_server();
   // Whether no server has ever started on it.
   bool is_empty();
   Entries entries_of(const std::string& kind);
@@ -49,6 +50,7 @@ class PostgresStore final : public Store {
   std::mutex writing_;
   postgres::Connection writer_;
   std::atomic<Milliseconds> heard_at_{};
+  mutable std::atomic<Milliseconds> asked_at_{};  // by is_ours(), which a live loop keeps calling
   std::atomic<bool> is_lost_ = false;
   std::string loss_;  // set before is_lost_
   std::jthread keeper_;

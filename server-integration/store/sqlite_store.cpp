@@ -89,7 +89,7 @@ std::optional<JobContents> SqliteStore::contents(JobNumber job, bool with_script
       "SELECT details, (SELECT bytes FROM texts WHERE id = script AND ?2),"
       " (SELECT bytes FROM texts WHERE id = environment) FROM jobs WHERE number = ?1"
       " UNION ALL SELECT details, '', '' FROM history WHERE place = ?3",
-      job, std::uint64_t{with_script ? 1U : 0U}, place_in_line(job));
+      job, std::uint64_t{with_script ? 1U : 0U}, place_to_seek(job));
   if (!row.step()) return std::nullopt;
   return contents_in(row);
 }
@@ -98,7 +98,7 @@ std::vector<pb::JobRecord> SqliteStore::history(JobNumber from, std::size_t most
   std::vector<pb::JobRecord> records;
   for (auto row =
            reader_.query("SELECT record FROM history WHERE place >= ? ORDER BY place LIMIT ?",
-                         place_in_line(from), most);
+                         place_to_seek(from), most);
        row.step();)
     records.push_back(parse_job(row.bytes(0)));
   return records;

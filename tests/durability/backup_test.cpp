@@ -62,5 +62,25 @@ TEST_F(Backup, OverwritesNothingAndLeavesNothingHalfDone) {
   EXPECT_EQ(shell("ls cluster/server.before-*/store.db | wc -l"), "1");
 }
 
+TEST_F(Backup, RestoredTwiceUsesNoNumberTwice) {
+  init_server();
+  shell("sublet backup saved");
+  const auto next_number = [this] {
+    return std::stoul(
+        shell("sublet down >said; rm -rf cluster/server.before-*; sublet restore --force saved "
+              ">said && sublet up >said && "
+              "qmgr -c 'list server' | sed -n 's/.*next_job_number = //p'"));
+  };
+  const std::size_t first = next_number();
+  EXPECT_GT(next_number(), first);
+}
+
+TEST_F(Backup, ANewSiteDoesNotBeginOnAnotherOnesImages) {
+  const std::string image = "cluster/server/images/" + std::string(64, 'a');
+  shell("mkdir -p cluster/server/images && touch " + image);
+  EXPECT_THAT(refusal("sublet server init"), HasSubstr("holds the images of a site"));
+  EXPECT_TRUE(exists(directory() / image));
+}
+
 }  // namespace
 }  // namespace sublet::test

@@ -185,10 +185,16 @@ TEST_F(Failover, TheStandbyKnowsWhoHasJoinedAndWhoIsRevoked) {
   shell_on("n3", fmt::format("sublet host join {} --server head2 --cpus 1", unused));
   EXPECT_THAT(shell_on("head2", "sublet host list"), testing::ContainsRegex("n3 +up"));
   // A backup can be made from either machine.
-  EXPECT_THAT(shell_on("head1", "sublet backup saved && sublet restore saved --dir restored"),
-              HasSubstr("3 unfinished jobs and 3 hosts"));
-  EXPECT_EQ(read("restored/server/authority.pem"), read("cluster-head1/server/authority.pem"));
+  shell_on("head1", "sublet backup saved");
+  const std::string restore = "sublet restore saved --dir restored";
+  EXPECT_THAT(attempt_on("head1", restore).output, HasSubstr("stop both servers"));
   expect_nothing_lost();
+  kill_daemon("head2", "server");
+  os::Finished restored;
+  wait_until("the lock is free",
+             [&] { return (restored = attempt_on("head1", restore)).status == 0; });
+  EXPECT_THAT(restored.output, HasSubstr("3 unfinished jobs and 3 hosts"));
+  EXPECT_EQ(read("restored/server/authority.pem"), read("cluster-head1/server/authority.pem"));
 }
 
 TEST_F(Failover, SlipsInTheSettingsLoseNoSite) {

@@ -115,6 +115,11 @@ TEST_F(Reboots, SayWhyACommandFailsCanBeCancelledAndKeepADrain) {
   as_root("sublet host reboot n1");
   play_reboot("n1");
   await_stages("done");
+  EXPECT_EQ(shell("pbsnodes -l"), "");
+
+  as_root("sublet host drain n1 --reason 'bad fan'; sublet host reboot n1");
+  play_reboot("n1");
+  await_stages("done");
   EXPECT_THAT(shell("pbsnodes -l"), testing::MatchesRegex("n1-slot +offline"));
   EXPECT_THAT(attempt_on(server(), "sublet host reboot n1,n3").output,
               HasSubstr("there is no host n3"));

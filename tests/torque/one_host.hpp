@@ -1,6 +1,7 @@
 // The server's decisions about a host with four CPUs, with the test in the part of the host.
 #pragma once
 
+#include "common/wire/versions.hpp"
 #include "server-integration/views/comments.hpp"
 #include "server-integration/views/job_views.hpp"
 #include "tests/unit/life_cycle.hpp"
@@ -23,6 +24,7 @@ class OneHost : public LifeCycleTest {
     host.set_cpus(4);
     host.set_memory(gibibyte);
     host.set_sharing("split");
+    host.set_latest_protocol(wire::latest_protocol);
     for (const char* priority : {"low", "high"}) {
       pb::SlotDescription& slot = *host.add_slots();
       slot.set_name(priority);

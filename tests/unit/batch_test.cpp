@@ -165,8 +165,8 @@ TEST_F(LifeCycle, TakesNoRequestThatMultipliesAsItIsRead) {
               refuses(Fault::bad_value, "in all"));
   EXPECT_THAT([&] { submit_with(parts + "#" + long_name, "p"); },
               refuses(Fault::bad_value, "not a node name"));
-  EXPECT_THAT([&] { submit_with(parts, properties); }, refuses(Fault::bad_value, "too many"));
-  EXPECT_THAT([&] { submit_with(parts, long_name); }, refuses(Fault::bad_value, "too many"));
+  EXPECT_THAT([&] { submit_with(parts, properties); }, refuses(Fault::bad_value, "too long"));
+  EXPECT_THAT([&] { submit_with(parts, long_name); }, refuses(Fault::bad_value, "too long"));
 }
 
 }  // namespace
