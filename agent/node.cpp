@@ -61,7 +61,8 @@ void start_sshd(const std::string& host_key, const os::Path& directory) {
 
   const pid_t server = os::fork_into({});
   if (server == 0) {
-    ::dup2(::open(sshd_log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), STDERR_FILENO);
+    const int log = ::open(sshd_log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (log >= 0) ::dup2(log, STDERR_FILENO);
     ::execl(sshd, sshd, "-D", "-e", "-f", settings.c_str(), nullptr);
     ::_exit(1);
   }

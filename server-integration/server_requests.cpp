@@ -260,7 +260,8 @@ void Server::on_job_call(const std::string& host, const pb::JobCall& call) {
   const Bytes weight = call.message().size() + weight_of_a_job_call;
   job_calls_[run] += weight;
   const Respond respond = [this, host, message, run, weight](const pb::Reply& reply) mutable {
-    if ((job_calls_[run] -= weight) == 0) job_calls_.erase(run);
+    job_calls_[run] -= weight;
+    if (job_calls_[run] == 0) job_calls_.erase(run);
     pb::Reply whole = reply;
     if (whole.ByteSizeLong() == 0) whole.set_text("");  // an empty one means that we are away
     if (!HostLinks::fits(whole))

@@ -68,21 +68,21 @@ class Links::Message {
 
   template <class Header>
   void append(Header header) {
-    check(raw_ ? nlmsg_append(get(), &header, sizeof header, NLMSG_ALIGNTO) : -NLE_NOMEM);
+    check(raw_ ? nlmsg_append(raw_.get(), &header, sizeof header, NLMSG_ALIGNTO) : -NLE_NOMEM);
   }
   template <class Value>
   void put(int type, Value value) {
-    check(nla_put(get(), type, sizeof value, &value));
+    check(nla_put(raw_.get(), type, sizeof value, &value));
   }
   void put_bytes(int type, std::string_view bytes) {
-    check(nla_put(get(), type, static_cast<int>(bytes.size()), bytes.data()));
+    check(nla_put(raw_.get(), type, static_cast<int>(bytes.size()), bytes.data()));
   }
   void put_text(int type, const std::string& text) { put_bytes(type, text + '\0'); }
   void nest(int type, const std::function<void()>& contents) {
-    nlattr* start = nla_nest_start(get(), type);
+    nlattr* start = nla_nest_start(raw_.get(), type);
     check(start == nullptr ? -NLE_NOMEM : 0);
     contents();
-    nla_nest_end(get(), start);
+    nla_nest_end(raw_.get(), start);
   }
   nl_msg* get() const { return raw_.get(); }
 
@@ -249,12 +249,13 @@ void Links::add_address(const std::string& name, Ipv4 address, unsigned prefix) 
 }
 
 void Links::set_route(const std::string& name, Subnet subnet, Ipv4 via, bool present) {
+  const std::uint8_t scope = via == 0 ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
   Message message(present ? RTM_NEWROUTE : RTM_DELROUTE, present ? create : 0,
                   rtmsg{.rtm_family = AF_INET,
                         .rtm_dst_len = static_cast<std::uint8_t>(subnet.prefix),
                         .rtm_table = RT_TABLE_MAIN,
                         .rtm_protocol = RTPROT_STATIC,
-                        .rtm_scope = via == 0 ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE,
+                        .rtm_scope = scope,
                         .rtm_type = RTN_UNICAST});
   message.put(RTA_DST, htonl(subnet.base));
   message.put(RTA_OIF, index_of(name));

@@ -1,5 +1,8 @@
 #include "hostd/clusters/gateway.hpp"
 
+#include <unistd.h>
+
+#include <csignal>
 #include <set>
 
 #include "common/model/text.hpp"
@@ -19,7 +22,7 @@ using network::Links;
 Nobody find_nobody() {
   const auto account = os::find_account("nobody");
   if (!account) fail("the host has no account nobody, as which a network's programs run");
-  return {account->name, os::group_name(account->gid)};
+  return {account->name, os::group_name(account->gid), account->gid};
 }
 
 // Each begins in the host's namespace, where its socket stays, so the names must be unique there.
@@ -60,10 +63,28 @@ void stop_wireguard(const NetworkSite& site, Links& links) {
   std::filesystem::remove(wireguard_socket(site));
 }
 
+// Not in the network's own directory, which dnsmasq cannot enter once it is nobody.
+os::Path lists_directory(const NetworkSite& site) {
+  return os::Path("/run/sublet-names") / site.tag;
+}
+
+NodeLists write_lists(const NetworkSite& site, const pb::NetworkPlan& plan, const Nobody& reader) {
+  const os::Path directory = lists_directory(site);
+  os::make_directory(directory, 0750);
+  if (::chown(directory.c_str(), 0, reader.gid) != 0)
+    os::fail_errno("cannot open {} to dnsmasq", directory.string());
+  NodeLists lists{directory / "leases", directory / "names"};
+  os::replace_file(lists.leases, dnsmasq_leases(plan), 0644);
+  os::replace_file(lists.names, dnsmasq_names(plan), 0644);
+  return lists;
+}
+
 void run_names(const NetworkSite& site, const pb::NetworkPlan& plan, const os::Fd& space) {
   const Service dnsmasq(site, "dnsmasq");
-  const std::string settings = dnsmasq_settings(plan, find_nobody());
-  if (dnsmasq.runs_with(settings)) return;
+  const Nobody nobody = find_nobody();
+  const std::string settings = dnsmasq_settings(plan, nobody, write_lists(site, plan, nobody));
+  // Running jobs' look-ups would fail during a restart.
+  if (dnsmasq.runs_with(settings)) return dnsmasq.signal(SIGHUP);
   const std::string program = installed("dnsmasq", "dnsmasq-base");
   dnsmasq.prepare(settings);
   network::within(space, [&] {
@@ -166,6 +187,7 @@ void prune_gateway(const NetworkSite& site, const pb::NetworkPlan& before,
   }
   if (!after.has_gateway()) {
     Service::stop_all(site);
+    remove_all(lists_directory(site));
     std::filesystem::remove(wireguard_socket(site));
     return network::unpin_namespace(site.gateway_namespace());
   }

@@ -2,12 +2,12 @@
 
 #include "common/model/error.hpp"
 #include "common/network/links.hpp"
-#include "common/os/file.hpp"
 
 namespace sublet::hostd {
 
 // It answers only the nodes that it knows, so it can stand beside a site's own DHCP server.
-std::string dnsmasq_settings(const pb::NetworkPlan& plan, const Nobody& nobody) {
+std::string dnsmasq_settings(const pb::NetworkPlan& plan, const Nobody& nobody,
+                             const NodeLists& lists) {
   const Subnet subnet = parse_subnet(plan.subnet());
   std::string text =
       fmt::format(R"(user={0}
@@ -27,9 +27,12 @@ dhcp-option=option:router,{5}
 dhcp-option=option:domain-search,{2}
 dhcp-option-force=option:mtu,{6}
 host-record=gateway.{2},gateway,{7}
+dhcp-hostsfile={8}
+addn-hosts={9}
 )",
                   nobody.user, nobody.group, plan.domain(), format_ipv4(subnet.base),
-                  format_ipv4(subnet.mask()), plan.router(), plan.mtu(), plan.gateway_address());
+                  format_ipv4(subnet.mask()), plan.router(), plan.mtu(), plan.gateway_address(),
+                  lists.leases.string(), lists.names.string());
   // With a way out, the host's /etc/hosts and name servers answer for the rest.
   if (plan.gateway().nat()) {
     text += fmt::format("no-resolv\nserver={}\n", format_ipv4(nat_name_server));
@@ -39,11 +42,23 @@ host-record=gateway.{2},gateway,{7}
     // The address in /etc/resolv.conf is on the host's loopback.
     text += fmt::format("resolv-file={}\n", servers.string());
   }
+  return text;
+}
+
+std::string dnsmasq_leases(const pb::NetworkPlan& plan) {
+  std::string text;
   for (const pb::NetworkPlan::Lease& lease : plan.gateway().leases()) {
-    text += fmt::format("dhcp-host={},{},{}\n", mac_for(parse_ipv4(lease.address())),
-                        lease.address(), lease.names(0));
+    text += fmt::format("{},{},{}\n", mac_for(parse_ipv4(lease.address())), lease.address(),
+                        lease.names(0));
+  }
+  return text;
+}
+
+std::string dnsmasq_names(const pb::NetworkPlan& plan) {
+  std::string text;
+  for (const pb::NetworkPlan::Lease& lease : plan.gateway().leases()) {
     for (const std::string& name : lease.names())
-      text += fmt::format("host-record={0}.{1},{0},{2}\n", name, plan.domain(), lease.address());
+      text += fmt::format("{0} {1}.{2} {1}\n", lease.address(), name, plan.domain());
   }
   return text;
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/model/subnet.hpp"
+#include "common/os/file.hpp"
 #include "common/wire/cluster.pb.h"
 
 namespace sublet::hostd {
@@ -19,9 +20,19 @@ constexpr const char* nat_interface = "outside";
 struct Nobody {
   std::string user;
   std::string group;
+  gid_t gid = 0;
 };
 
-std::string dnsmasq_settings(const pb::NetworkPlan& plan, const Nobody& nobody);
+// The nodes are listed in two files of their own, which dnsmasq can read again as it runs.
+struct NodeLists {
+  os::Path leases;
+  os::Path names;
+};
+
+std::string dnsmasq_settings(const pb::NetworkPlan& plan, const Nobody& nobody,
+                             const NodeLists& lists);
+std::string dnsmasq_leases(const pb::NetworkPlan& plan);
+std::string dnsmasq_names(const pb::NetworkPlan& plan);
 std::string nat_rules();
 std::string wireguard_settings(const pb::NetworkPlan::Vpn& vpn);
 std::string openvpn_settings(const pb::NetworkPlan& plan, const std::string& interface,

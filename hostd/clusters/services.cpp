@@ -109,6 +109,8 @@ void Service::await(const std::function<bool()>& condition) const {
   fail("{} does not start: {}", name_, last_words);
 }
 
+void Service::signal(int number) const { os::signal_all(group_, number); }
+
 void Service::stop() const {
   empty_and_remove(group_);
   std::filesystem::remove(settings_);

@@ -37,6 +37,7 @@ class Service {
   void start(std::vector<std::string> arguments, const std::function<bool()>& is_ready,
              int socket = -1) const;
   void await(const std::function<bool()>& condition) const;
+  void signal(int number) const;
   void stop() const;
 
   static bool any_has_died(const NetworkSite& site);

@@ -12,11 +12,14 @@ namespace {
 constexpr uid_t last_mapped_id = 65535;
 constexpr uid_t nobody = 65534;
 
-void check(bool succeeded, const std::string& path) {
-  if (succeeded) return;
+[[noreturn]] void fail_to_unpack(const std::string& path) {
   if (errno == ENOSPC || errno == EDQUOT)
     os::fail_errno("the disk filled up while {} was unpacked", shown(path));
   os::fail_errno("cannot unpack {}", shown(path));
+}
+
+void check(bool succeeded, const std::string& path) {
+  if (!succeeded) fail_to_unpack(path);
 }
 
 }  // namespace
@@ -35,7 +38,7 @@ void Extractor::add_directory(const std::string& path) const {
 
 void Extractor::add_file(const std::string& path, const Node& node, const Source& data) const {
   os::Fd file(::openat(root_.get(), path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  check(static_cast<bool>(file), path);
+  if (file.get() < 0) fail_to_unpack(path);
   for (std::string_view piece; !(piece = data()).empty();) {
     // Most of a disk is zeros.
     const bool is_hole =

@@ -27,8 +27,8 @@ HostLoad idle_load_of_node(const NodePlace& place, const std::map<std::string, H
   const auto cpus =
       place.holder != nullptr ? static_cast<unsigned>(place.part().report().cpus_size()) : 0;
   HostLoad load{Sharing::split, std::max(demand.cpus(), cpus), memory_of(place, hosts), {{}}};
-  load.slots[0].up =
-      place.serves() && !place.holder->is_stopped() && hosts.at(place.part().host()).connected;
+  load.slots[0].up = place.holder != nullptr && place.serves() && !place.holder->is_stopped() &&
+                     hosts.at(place.part().host()).connected;
   if (place.node.is_leaving()) load.slots[0].closed = Obstacle::drained;
   return load;
 }

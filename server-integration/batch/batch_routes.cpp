@@ -12,7 +12,7 @@ struct Route {
 };
 
 // Depth first, and each queue once, so that a circle does no harm.
-void find_routes(Route route, const Caller& caller, const Settings& settings,
+void find_routes(const Route& route, const Caller& caller, const Settings& settings,
                  std::set<std::string>& visited, std::vector<Route>& found,
                  std::vector<std::string>& objections) {
   const std::string here = route.options.queue();
@@ -28,7 +28,7 @@ void find_routes(Route route, const Caller& caller, const Settings& settings,
       }
       pass_through(next.options, caller, settings, Arrival::routed);
       if (next.is_open && settings.queue(name).flag("started")) {
-        find_routes(std::move(next), caller, settings, visited, found, objections);
+        find_routes(next, caller, settings, visited, found, objections);
       } else {
         objections.push_back(name + ": it is disabled or stopped");
       }
@@ -50,7 +50,7 @@ Submission Batch::route(const pb::Submit& request, const Caller& caller, Feasibi
   std::set<std::string> visited{entrance};
   std::vector<Route> routes;
   std::vector<std::string> objections;
-  find_routes(std::move(start), caller, settings_, visited, routes, objections);
+  find_routes(start, caller, settings_, visited, routes, objections);
 
   std::optional<Submission> delayed;
   pb::Submit routed = request;

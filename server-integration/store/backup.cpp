@@ -121,6 +121,14 @@ JobNumber numbers_used_in(const os::ClusterDir& dir) {
   }
 }
 
+std::string unused_name_beside(const os::Path& state) {
+  const std::string stem =
+      fmt::format("{}.before-{:%Y%m%d-%H%M%S}", state.string(), fmt::localtime(std::time(nullptr)));
+  std::string name = stem;
+  for (int count = 2; fs::exists(name); ++count) name = fmt::format("{}.{}", stem, count);
+  return name;
+}
+
 // The hosts would have two servers, and each would start the same jobs.
 void require_no_active_server(const os::ClusterDir& site) {
   if (!exists(site.server_config())) return;
@@ -219,8 +227,7 @@ std::string restore(const os::ClusterDir& dir, const os::Path& backup, bool forc
     settings = config::read_server_config(from);
 
   if (exists(dir.server_state())) {
-    const std::string aside = fmt::format("{}.before-{:%Y%m%d-%H%M%S}", dir.server_state().string(),
-                                          fmt::localtime(std::time(nullptr)));
+    const std::string aside = unused_name_beside(dir.server_state());
     copy_if_there(dir.server_config(), dir.server_state() / "server.toml");
     fs::rename(dir.server_state(), aside);
     report += fmt::format("What was there is in {}.\n", aside);

@@ -167,7 +167,7 @@ void PostgresStore::keep_session(const std::stop_token& stop) {
     try {
       if (boot_time() - heard_at_.load() >= heartbeat / 2) write("");
     } catch (const std::exception&) {
-      // is_ours() tells.
+      continue;  // is_ours() tells
     }
   }
 }

@@ -66,10 +66,8 @@ TEST_F(Backup, RestoredTwiceUsesNoNumberTwice) {
   init_server();
   shell("sublet backup saved");
   const auto next_number = [this] {
-    return std::stoul(
-        shell("sublet down >said; rm -rf cluster/server.before-*; sublet restore --force saved "
-              ">said && sublet up >said && "
-              "qmgr -c 'list server' | sed -n 's/.*next_job_number = //p'"));
+    shell("sublet down && sublet restore --force saved && sublet up");
+    return std::stoul(shell("qmgr -c 'list server' | sed -n 's/.*next_job_number = //p'"));
   };
   const std::size_t first = next_number();
   EXPECT_GT(next_number(), first);

@@ -11,7 +11,7 @@ namespace {
 
 using test::refuses;
 
-const std::string key = tls::ssh_keys(std::string(32, 'k')).shared;
+std::string sample_key() { return tls::ssh_keys(std::string(32, 'k')).shared; }
 
 TEST(NetworkRequests, AreWrittenOneWay) {
   EXPECT_EQ(canonical_resource("NET", "Private:10.1.2.3/24:NAT").value, "private:nat:10.1.2.0/24");
@@ -47,6 +47,7 @@ TEST(Keys, ForWireGuardAreX25519) {
 }
 
 TEST(Keys, ForSshCarryNeitherOptionsNorComments) {
+  const std::string key = sample_key();
   EXPECT_EQ(tls::checked_ssh_key(key + " me@home\nssh-rsa AAAA"), key);
   for (const std::string& line : {"command=\"sh\" " + key, key.substr(0, key.size() - 1),
                                   "ssh-rsa" + key.substr(11), std::string()})
@@ -56,6 +57,7 @@ TEST(Keys, ForSshCarryNeitherOptionsNorComments) {
 }
 
 TEST(MemberLists, AreReadAsSpreadsheetsWriteThem) {
+  const std::string key = sample_key();
   const auto members = cli::parse_members(
       fmt::format("Name;Key\n\n# tutors\nann {0} ann@home\n\"ben\",\"{0}\"\ncy\t{0}\ndee,\n", key),
       "class");
@@ -64,7 +66,7 @@ TEST(MemberLists, AreReadAsSpreadsheetsWriteThem) {
     EXPECT_THAT(member.ssh_keys(), testing::ElementsAre(key));
   EXPECT_EQ(members[1].name(), "ben");
   EXPECT_THAT(members[3].ssh_keys(), testing::IsEmpty());
-  EXPECT_THAT([] { cli::parse_members("ann\n" + key, "class"); },
+  EXPECT_THAT([&] { cli::parse_members("ann\n" + key, "class"); },
               refuses(Fault::other, "class:2: put the member's name"));
   EXPECT_THAT([] { cli::parse_members("Ann Lee", "class"); },
               refuses(Fault::other, "class:1: this is not a public"));

@@ -42,7 +42,7 @@ TEST_F(MembersJobs, SurviveAResizeAndAReclaimAndReachOutThroughNat) {
             "c-1\nc-3\nc-1\nc-3");
 
   // On the host of the new node, which has no job.
-  const std::string owners = reclaim(fact("c", "/nodes/2/host"), wait_at("owner"));
+  reclaim(fact("c", "/nodes/2/host"), wait_at("owner"));
   await_state(job, "S");
   for (const char* node : {"0", "1", "2"})
     await_fact("c", fmt::format("/nodes/{}/state", node), "frozen");
@@ -63,6 +63,24 @@ TEST_F(MembersJobs, SurviveAResizeAndAReclaimAndReachOutThroughNat) {
   EXPECT_EQ(attribute(job, "start_count"), "1");
   await_fact("c", "/nodes/1", "");
   EXPECT_EQ(run_in("c", "hostname"), "c-1");
+}
+
+TEST_F(MembersJobs, FindEveryNameAllThroughAResize) {
+  open_site(1);
+  shell("sublet cluster create c --image tiny --nodes 2");
+  const std::string job = submit(
+      "until [ -e end ]; do echo >>c-1.ticks; nslookup -type=a c-2.c.internal >said || cat said; "
+      "done",
+      "-l cluster=c -l nodes=c-1");
+  await_ticks("c-1");
+  for (const std::string added : {"c-3", "c-4"}) {
+    shell("sublet cluster resize c " + added.substr(2));
+    EXPECT_THAT(run_in("c", fmt::format("nslookup -type=a {}.c.internal", added), "-l nodes=c-2"),
+                HasSubstr("Name:\t" + added));
+  }
+  open_gate("end");
+  EXPECT_EQ(exit_status(job), "0");
+  EXPECT_EQ(output(job), "");
 }
 
 TEST_F(MembersJobs, ComeOnlyFromTheOwnerAndTheNamedGroup) {

@@ -21,6 +21,7 @@ void Site::SetUp() {
         "echo nobody:x:65534:65534::/:/bin/false >>/etc/passwd; echo nogroup:x:65534: "
         ">>/etc/group");
   make_private(std::string(sandbox_host), "/run/wireguard");
+  make_private(std::string(sandbox_host), "/run/sublet-names");
 }
 
 void Site::TearDown() {
@@ -118,8 +119,8 @@ void Site::expect_nothing_left(bool after_restart) {
   EXPECT_EQ(as_root("sublet network list --json"), "[]");
   for (const std::string& host : hosts_) {
     const std::string looks =
-        "find $SUBLET_DIR/host/networks $SUBLET_DIR/host/pool /run/wireguard -mindepth 1 "
-        "2>/dev/null;"
+        "find $SUBLET_DIR/host/networks $SUBLET_DIR/host/pool /run/wireguard /run/sublet-names "
+        "-mindepth 1 2>/dev/null;"
         "ip -br link | grep -v '^lo \\|^eth0'; ss -Hltun; nft list tables; grep nsfs /proc/mounts;"
         "ps -eo stat,comm | grep -E "
         "'^[^Z].*(dnsmasq|slirp|wireguard|openvpn|-forward|-lxc|qemu|sshd)'";
