@@ -194,6 +194,8 @@ set node testhost status += uname=Linux testhost 3.10 #1 SMP
 )");
   write("nodes",
         "# the machines\r\ntesthost np=3 fast\r\n\r\nn[01-02]:ts np=16 gpus=2 big  # new\r\n");
+  EXPECT_THAT(result_of("echo >failed; sublet import failed nodes"),
+              AllOf(HasSubstr("failed is empty"), HasSubstr("[1]")));
   for (int round = 0; round < 2; ++round) {
     EXPECT_THAT(result_of("sublet import dump nodes"),
                 AllOf(HasSubstr("dump:12: keep_completed has no effect here"),

@@ -128,6 +128,8 @@ Import import_site(const os::ClusterDir& dir, const std::vector<std::string>& fi
     Notes repairs;
     texts.push_back(
         to_unix_text(read_input(os::open_file(file, O_RDONLY).get(), file), file, repairs));
+    if (trim(texts.back()).empty())
+      fail("{} is empty; export it again, as root on the old server, or leave it out", file);
   }
   Importer importer(dir);
   for (std::size_t index = 0; index < files.size(); ++index)
