@@ -1,4 +1,5 @@
 // sublet-server keeps the queues and the jobs, and answers TORQUE's commands.
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -17,16 +18,19 @@ namespace sublet::server {
 namespace {
 
 // What is in memory may be ahead of the store, or behind it. The same process begins again, so that
-// whatever watches it sees no change.
-[[noreturn]] void begin_anew(const os::ClusterDir& dir) {
-  std::vector<std::string> arguments{os::sibling_program("sublet-server"), "--dir", dir.path()};
+// whatever watches it sees no change. It keeps the lock, or `sublet down` could miss it meanwhile.
+[[noreturn]] void begin_anew(const os::ClusterDir& dir, const os::Fd& lock) {
+  std::vector<std::string> arguments{os::sibling_program("sublet-server"), "--dir", dir.path(),
+                                     "--lock-fd", std::to_string(lock.get())};
+  ::fcntl(lock.get(), F_SETFD, 0);
   ::execv(arguments[0].c_str(), os::c_strings(arguments).data());
   os::fail_errno("cannot run {}", arguments[0]);
 }
 
-void serve(const os::ClusterDir& dir, const std::function<void()>& ready) {
+void serve(const os::ClusterDir& dir, os::Fd lock, const std::function<void()>& ready) {
   os::make_directory(dir.server_state(), 0700);
-  const os::Fd lock = os::lock_pid_file(dir.server_pid());
+  if (!lock) lock = os::lock_pid_file(dir.server_pid());
+  ::fcntl(lock.get(), F_SETFD, FD_CLOEXEC);
   log::rotate(dir.server_log());
   const std::unique_ptr<Store> store = take_store(dir, ready);
   wire::EventLoop loop;
@@ -40,7 +44,7 @@ void serve(const os::ClusterDir& dir, const std::function<void()>& ready) {
   } catch (const StoreLost& error) {
     log::warning("the store is lost, and jobs carry on: {}", error.what());
     ready();
-    begin_anew(dir);
+    begin_anew(dir, lock);
   }
   log::info("exiting; jobs carry on");
 }
@@ -52,6 +56,7 @@ int main(int argc, char** argv) try {
   using namespace sublet;
   std::string dir;
   int ready_descriptor = -1;
+  int lock_descriptor = -1;
   CLI::App app(
       "Keeps a Sublet cluster's queues and jobs. `sublet up` starts it.\n"
       "SIGTERM ends the server alone: running jobs carry on.",
@@ -59,9 +64,11 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", std::string(version()));
   app.add_option("--dir", dir, "The cluster's directory");
   app.add_option("--ready-fd", ready_descriptor, "Report on this descriptor how the start went");
+  app.add_option("--lock-fd", lock_descriptor)->group("");  // from begin_anew()
   CLI11_PARSE(app, argc, argv);
-  return os::run_daemon(ready_descriptor, [&dir](const std::function<void()>& ready) {
-    server::serve(dir.empty() ? os::ClusterDir::own() : os::ClusterDir(dir), ready);
+  return os::run_daemon(ready_descriptor, [&](const std::function<void()>& ready) {
+    server::serve(dir.empty() ? os::ClusterDir::own() : os::ClusterDir(dir),
+                  os::Fd(lock_descriptor), ready);
   });
 } catch (const std::exception& error) {
   sublet::os::write_all(STDERR_FILENO, std::string(error.what()) + "\n");

@@ -13,18 +13,18 @@ namespace sublet::os {
 int run_daemon(int ready_descriptor, const DaemonBody& body) {
   Fd starter(ready_descriptor);
   if (starter) ::fcntl(starter.get(), F_SETFD, FD_CLOEXEC);
-  const auto tell_starter = [&starter](std::string_view news) {
-    if (starter) write_all(starter.get(), news);
-    starter = {};
-  };
   std::signal(SIGPIPE, SIG_IGN);
   ::umask(022);
   try {
-    body([&] { tell_starter("\n"); });
+    body([&starter] {
+      if (starter) write_all(starter.get(), "\n");
+      starter = {};
+    });
     return 0;
   } catch (const std::exception& error) {
     log::warning("stopping: {}", error.what());
-    tell_starter(error.what());
+    // Left open, so that the starter waits until this process is gone.
+    if (starter) write_all(starter.release(), error.what());
     return 1;
   }
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <thread>
 
 #include "common/model/duration.hpp"
 #include "common/model/text.hpp"
@@ -163,8 +164,13 @@ TEST_F(Failover, AServerThatWakesUpCarriesOutNothingThatItWasAsked) {
 
 TEST_F(Failover, ARestartOfPostgresLosesNothing) {
   start_site();
+  // The server begins anew, and `sublet down` must find it at any moment of that.
+  std::jthread watcher([file = cluster_dir("head1") / "server.pid"](const std::stop_token& stop) {
+    while (!stop.stop_requested()) ASSERT_TRUE(os::pid_file_holder(file));
+  });
   postgres->stop();
   await_log("head1", "server", "waits for PostgreSQL");
+  watcher = {};
   open_gate("leave");
   shell("(echo true | qsub -h -b 60 >late 2>/dev/null; touch ended) >/dev/null 2>&1 &");
   await_log("n1", "hostd", "ended with status 0");
