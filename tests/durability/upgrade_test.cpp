@@ -35,7 +35,7 @@ class Upgrade : public NetworkTest {
       EXPECT_EQ(exit_status(submit("exit 4", options)), "4");
       EXPECT_EQ(attribute(jobs.at(fmt::format("{}-guest", host)), "job_state"), "S");
     }
-    EXPECT_EQ(shell(earlier("qstat | grep -c ' [RS] '")), "4");
+    EXPECT_EQ(shell(earlier("qstat | grep -c '^[0-9].* [RS] '")), "4");
   }
 
   std::map<std::string, std::string> jobs;  // by slot
