@@ -21,3 +21,5 @@ pkg_check_modules(TOML REQUIRED IMPORTED_TARGET tomlplusplus)
 set(Protobuf_USE_STATIC_LIBS ON)
 find_package(Protobuf REQUIRED)
 find_library(CGROUP_ARCHIVE libcgroup.a REQUIRED)
+
+find_library(MIMALLOC_LIBRARY mimalloc REQUIRED)

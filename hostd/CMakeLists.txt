@@ -6,6 +6,7 @@ add_subdirectory(doctor)
 add_subdirectory(duties)
 add_subdirectory(image_cache)
 add_subdirectory(limits)
+add_subdirectory(relay)
 add_subdirectory(tickets)
 
 sublet_messages(sublet_journal_messages PROTOS journal.proto USES sublet_wire_messages)
@@ -28,6 +29,6 @@ sublet_program(sublet-hostd
           steward/job_for_login.cpp steward/reloader.cpp steward/steward.cpp
   USES sublet_arbiter sublet_host_drivers sublet_host_incarnation sublet_host_journal sublet_host_slot
        sublet_host_clusters sublet_host_duties sublet_host_limits sublet_image_cache
-       sublet_accounts sublet_delivery sublet_dialer sublet_host_tickets sublet_steward_protocol
-       CLI11::CLI11)
+       sublet_accounts sublet_delivery sublet_dialer sublet_host_tickets sublet_relay
+       sublet_steward_protocol CLI11::CLI11)
 add_subdirectory(cards)

@@ -14,9 +14,6 @@ namespace {
 using namespace std::chrono_literals;
 using Report = pb::RunReport;
 
-// Limits are checked every second; the server hears the figures less often.
-constexpr unsigned usage_checks_per_report = 5;
-
 std::vector<SlotPolicy> policies_of(const HostConfig& config) {
   std::vector<SlotPolicy> policies;
   policies.reserve(config.slots.size());
@@ -164,13 +161,16 @@ void Host::time_guest_boots() {
   awake_to_boot_ = booting ? cgroups_.wake_guests() : nullptr;
 }
 
-void Host::check_usage(unsigned round) {
+// Limits are checked every second; the server hears the figures less often.
+void Host::check_usage(Seconds unreported) {
+  const bool reports = unreported >= lease_.usage_interval();
   for (const auto& [id, run] : runs_) {
     run->check_usage();
-    if (round % usage_checks_per_report == 0) changed_runs_.insert(id);
+    if (reports) changed_runs_.insert(id);
   }
   announce();
-  if (!runs_.empty()) usage_check_.start(1s, [this, round] { check_usage(round + 1); });
+  if (runs_.empty()) return;
+  usage_check_.start(1s, [=, this] { check_usage(reports ? 1s : unreported + 1s); });
 }
 
 void Host::announce() {

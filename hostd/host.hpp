@@ -123,7 +123,7 @@ class Host {
   void renew_idle_agents();
   void settle();
   void time_guest_boots();
-  void check_usage(unsigned round);
+  void check_usage(Seconds unreported);
   void announce();
 
   wire::EventLoop& loop_;

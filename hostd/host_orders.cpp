@@ -28,7 +28,7 @@ void Host::start_run(const pb::Start& order) {
   *entry.record.mutable_report()->mutable_run() = order.run();
   entry.record.set_incarnation(incarnation_.tag);
   try {
-    cgroups_.mend();
+    if (order.own_slot()) cgroups_.mend();
     if (const std::string why = objection_to(order); !why.empty())
       return refuse(order, Report::REFUSED, why);
     if (const auto in_the_way =
@@ -111,7 +111,7 @@ Run& Host::add_run(Journal::Entry entry, bool is_recovered) {
   if (order.has_node()) networks_.join(id, order.node().network(), is_recovered);
   auto control = make_control(*slot, order);
   Run::Events events = order.has_within() ? events_for_member(id) : events_for_claimant(id, order);
-  if (!usage_check_.pending()) usage_check_.start(1s, [this] { check_usage(1); });
+  if (!usage_check_.pending()) usage_check_.start(1s, [this] { check_usage(1s); });
   auto run = std::make_unique<Run>(Run::Services{loop_, journal_, lease_, directory_, tickets_,
                                                  cards_, duties_, config_.limits, config_.memory},
                                    std::move(entry), *slot, std::move(control), std::move(events));

@@ -30,6 +30,7 @@ Milliseconds Lease::clock() {
 void Lease::renew(const pb::ToHost::Lease& lease) {
   length_ = Milliseconds(lease.length_ms());
   end_ = Milliseconds(lease.ping_ms()) + length_;
+  usage_interval_ = Seconds(lease.usage_interval_s());
   try {
     os::replace_file(file_, fmt::format("{} {} {}\n", incarnation_, length_.count(), end_.count()));
   } catch (const Error& error) {

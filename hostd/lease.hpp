@@ -21,6 +21,8 @@ class Lease {
 
   bool applies() const { return length_ > Milliseconds::zero(); }
   Milliseconds length() const { return length_; }
+  // Between reports that say nothing but what runs have used. A large cluster asks for longer.
+  Seconds usage_interval() const { return std::max(Seconds(5), usage_interval_); }
   // Negative once it has run out.
   Milliseconds left() const { return applies() ? end_ - clock() : wire::endless_lease; }
   bool has_run_out() const { return left() <= Milliseconds::zero(); }
@@ -33,6 +35,7 @@ class Lease {
   wire::Callback on_change_;
   Milliseconds length_{};
   Milliseconds end_{};
+  Seconds usage_interval_{};
   wire::Timer timer_;
 };
 

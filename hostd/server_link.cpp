@@ -20,26 +20,30 @@ constexpr Bytes largest_backlog_for_jobs = 64 * mebibyte;
 
 ServerLink::ServerLink(wire::EventLoop& loop, const os::ClusterDir& dir, Host& host,
                        Extension extension)
-    : host_(host),
+    : loop_(loop),
+      dir_(dir),
+      host_(host),
       extension_(std::move(extension)),
-      state_file_(dir.host_link()),
       dialer_(loop, dir,
-              [this](std::unique_ptr<wire::Channel> channel, const std::string&) {
-                lose("the other server has taken over");
+              [this](std::unique_ptr<wire::Channel> channel, const std::string& why) {
+                lose(why);
                 retry_.cancel();
                 greet(std::move(channel));
               }),
       output_(loop),
+      carried_(loop),
       trouble_("it has only just started"),
       retry_(loop),
       ping_(loop),
       silence_(loop),
       next_pause_(first_pause) {
   publish_state();
+  serve_as_relay();
   dial();
 }
 
 void ServerLink::dial() {
+  dialer_.set_lease(lease_for_timing());
   dialer_.dial([this](std::unique_ptr<wire::Channel> channel, const std::string& error) {
     channel ? greet(std::move(channel)) : lose(error);
   });
@@ -65,6 +69,7 @@ void ServerLink::lose(const std::string& why) {
   if (std::exchange(trouble_, why) != why)
     log::warning("no link to the server: {}; jobs carry on", why);
   if (std::exchange(accepted_, false)) host_.answer_job({});
+  carried_.disconnect();
   channel_.reset();
   calls_.clear();
   ping_.cancel();
@@ -95,6 +100,7 @@ void ServerLink::await_message() {
 }
 
 void ServerLink::obey(const pb::ToHost& order) {
+  if (!order.relayed().empty()) return carried_.pass_down(order);
   if (order.has_refusal()) {
     // One that is addressed to us concerns a single report.
     if (!order.host().empty()) return log::warning("the server says: {}", order.refusal());
@@ -117,12 +123,13 @@ void ServerLink::obey(const pb::ToHost& order) {
     });
   }
   if (order.has_owners()) extension_.on_owners(order.owners());
-  if (!std::exchange(accepted_, true)) {
-    log::info("linked to the server");
-    trouble_.clear();
-    publish_state();
-    host_.on_linked();
+  if (order.has_route()) {
+    dialer_.set_route(order.route());
+    pb::FromHost answer;
+    answer.set_relay_trouble(serve_as_relay());
+    if (!answer.relay_trouble().empty()) channel_->send(answer);
   }
+  if (!std::exchange(accepted_, true)) on_accepted();
   if (!order.has_call()) return;
   try {
     calls_[order.call().id()] = begin(order.call());
@@ -132,6 +139,30 @@ void ServerLink::obey(const pb::ToHost& order) {
     };
   }
   report();
+}
+
+void ServerLink::on_accepted() {
+  log::info("linked to the server");
+  trouble_.clear();
+  publish_state();
+  host_.on_linked();
+  carried_.connect({[this](const pb::FromHost& parcel) { channel_->send(parcel); },
+                    [this] { return channel_->backlog(); }});
+}
+
+std::string ServerLink::serve_as_relay() {
+  const pb::Route& route = dialer_.route();
+  if (relay_port_ && (!route.is_relay() || relay_port_->port() != route.port()))
+    relay_port_.reset();
+  if (relay_port_ || !route.is_relay()) return "";
+  try {
+    relay_port_.emplace(loop_, dir_, static_cast<std::uint16_t>(route.port()), carried_);
+    log::info("serving as a relay on port {}", route.port());
+    return "";
+  } catch (const Error& error) {
+    log::warning("cannot be a relay: {}", error.what());
+    return error.what();
+  }
 }
 
 PendingCommand ServerLink::begin(const pb::ToHost::Call& call) {
@@ -198,7 +229,7 @@ void ServerLink::publish_state() {
   if (!accepted_) state = "down: " + trouble_;
   if (std::exchange(published_, state) == state) return;
   try {
-    os::replace_file(state_file_, printable(state) + "\n", 0644);
+    os::replace_file(dir_.host_link(), printable(state) + "\n", 0644);
   } catch (const Error& error) {
     log::warning("{}", error.what());
   }

@@ -2,6 +2,7 @@
 
 #include "common/delivery/output_writer.hpp"
 #include "hostd/dialer/dialer.hpp"
+#include "hostd/relay/relay_port.hpp"
 #include "hostd/slot_commands.hpp"
 
 namespace sublet::hostd {
@@ -31,14 +32,20 @@ class ServerLink {
   void await_message();
   void obey(const pb::ToHost& order);
   PendingCommand begin(const pb::ToHost::Call& call);
+  // Returns why it cannot.
+  std::string serve_as_relay();
+  void on_accepted();
   void publish_state();
 
+  wire::EventLoop& loop_;
+  os::ClusterDir dir_;
   Host& host_;
   Extension extension_;
-  os::Path state_file_;
   Dialer dialer_;
   delivery::OutputWriter output_;
   std::unique_ptr<wire::Channel> channel_;
+  Multiplexer carried_;
+  std::optional<RelayPort> relay_port_;
   bool accepted_ = false;
   std::string trouble_;  // why there is no link
   std::string published_;

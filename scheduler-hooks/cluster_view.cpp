@@ -5,6 +5,26 @@
 
 namespace sublet::scheduler {
 
+std::size_t hash_of(const Shape& shape) {
+  std::size_t hash = 0;
+  const auto add = [&hash]<class Value>(const Value& value) {
+    hash = (hash * 1'000'003) ^ std::hash<Value>()(value);
+  };
+  add(shape.user);
+  add(shape.queue);
+  add(shape.walltime.count());
+  add(shape.booked_for.count());
+  for (const auto& [name, count] : shape.licences) add(count);
+  for (const NodeRequest& part : shape.parts) {
+    for (const std::uint64_t amount : {std::uint64_t{part.nodes}, std::uint64_t{part.demand.cpus},
+                                       part.demand.memory, part.demand.scratch, part.demand.swap})
+      add(amount);
+    for (const std::string& word : part.required) add(word);
+    for (const std::string& word : part.excluded) add(word);
+  }
+  return hash;
+}
+
 double Fading::left(Time now, Seconds half_life) const {
   if (amount == 0 || now <= at) return amount;
   return amount * std::exp2(-std::chrono::duration<double>(now - at) / half_life);

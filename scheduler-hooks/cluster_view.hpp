@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "common/model/indexed_map.hpp"
 #include "common/model/job.hpp"
+#include "scheduler-hooks/cache.hpp"
 #include "scheduler-hooks/image_view.hpp"
 #include "scheduler-hooks/policy.hpp"
 #include "scheduler-hooks/tally.hpp"
@@ -49,6 +51,8 @@ struct Shape {
   auto operator<=>(const Shape&) const = default;
 };
 
+std::size_t hash_of(const Shape& shape);
+
 using SharedShape = std::shared_ptr<const Shape>;
 
 // A job goes before every job of a lesser one, and need not respect their reservations.
@@ -81,7 +85,7 @@ struct ClusterOffer {
   bool has_trunk = false;
   std::string volume_store;
 
-  bool operator==(const ClusterOffer&) const = default;
+  auto operator<=>(const ClusterOffer&) const = default;
 };
 
 // A slot, as users see it.
@@ -98,7 +102,7 @@ struct Node {
   bool confines = false;  // its pool can run users' own images
   std::optional<ClusterOffer> clusters;
 
-  bool operator==(const Node&) const = default;
+  auto operator<=>(const Node&) const = default;
 };
 
 // A job's share of a host.
@@ -180,6 +184,7 @@ struct Window {
   Time end{};
   std::set<std::string> hosts;  // none for all
 
+  bool operator==(const Window&) const = default;
   bool covers(const HostView& host) const { return hosts.empty() || hosts.contains(host.name); }
 };
 
@@ -196,6 +201,7 @@ struct ImageCount {
 struct Mix {
   unsigned hosts = 0;  // that have a bootable slot
   unsigned booting = 0;
+  unsigned outdated = 0;
   std::map<std::string, ImageCount, std::less<>> images;
 };
 
@@ -214,11 +220,14 @@ struct LicenceView {
   bool operator==(const LicenceView&) const = default;
 };
 
+class HostIndex;
+
 struct ClusterView {
   Time now{};
   Policy policy;
-  std::map<std::string, HostView> hosts;
+  IndexedMap<std::string, HostView> hosts;
   struct {
+    std::uint64_t hosts = 0;  // that have nodes
     std::uint64_t cpus = 0;
     std::uint64_t gpus = 0;
     Bytes memory = 0;
@@ -233,9 +242,14 @@ struct ClusterView {
   std::map<std::string, std::set<std::string>> strangers;  // hosts with no account, by user
   std::vector<Window> windows;                             // that have not ended
   std::vector<ImageView> images;
-  std::set<std::string> site_words;  // the properties of nodes, queues and the site's images
+  std::set<std::string> site_words;  // the properties of queues and of the site's images
+  // How often nodes answer to each word; counted only while users have images.
+  std::map<std::string, int> node_words;
   Mix mix;
+  Cache<HostIndex> index;  // of a large cluster
 
+  // Too large for each decision to look at every host.
+  bool is_large() const { return hosts.size() > policy.max_weighed_hosts; }
   Precedence precedence_of(const Shape& shape) const;
   // In CPUs: those that it takes, or leaves without their share of memory or GPUs.
   double cost_of(const Shape& shape) const;

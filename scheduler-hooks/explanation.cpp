@@ -95,6 +95,21 @@ std::string why_no_expectation(const Forecast& future, Time now) {
 
 }  // namespace
 
+Explanation outline(const Scheduler& scheduler, const Lane& lane, JobNumber job, Seconds too_long) {
+  const ClusterView& cluster = scheduler.cluster();
+  Explanation found{.can_run = !why_never(cluster, *lane.shape, Demands::lasting) &&
+                               !why_never_allowed(cluster, *lane.shape),
+                    .reason = why_waiting(scheduler, lane, job),
+                    .no_expectation = "the cluster is too large to look ahead"};
+  if (const Reservation* reservation = scheduler.reservations().find(job);
+      reservation != nullptr && !reservation->is_for_quotas) {
+    found.reservation = *reservation;
+    if (!is_unknown(reservation->start, cluster.now)) found.expected_start = reservation->start;
+  }
+  found.flag = flag_without_forecast(scheduler, lane.shape, lane.jobs.at(job), too_long);
+  return found;
+}
+
 Explanation explain(Scheduler scheduler, JobNumber job, Seconds too_long, const GivesUp& gives_up) {
   const ClusterView& cluster = scheduler.cluster();
   const SharedShape shape = scheduler.lanes().lane_of(job)->shape;

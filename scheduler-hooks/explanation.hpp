@@ -42,4 +42,8 @@ struct Explanation {
 // The job must be in one of the lanes.
 Explanation explain(Scheduler scheduler, JobNumber job, Seconds too_long, const GivesUp& gives_up);
 
+// What can be said without a copy of the scheduler, and so without a look ahead. The job need not
+// be in a lane.
+Explanation outline(const Scheduler& scheduler, const Lane& lane, JobNumber job, Seconds too_long);
+
 }  // namespace sublet::scheduler

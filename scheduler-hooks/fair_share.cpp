@@ -47,6 +47,11 @@ void FairShare::set_policy(const Policy& policy, Time now) {
   half_life_ = policy.fairshare_half_life;
 }
 
+void FairShare::enrol(const Shape& shape, Time now) {
+  users_.open(shape.user, now).enrolled_at = now;
+  groups_.open(shape.group, now).enrolled_at = now;
+}
+
 void FairShare::add_rate(const Shape& shape, double cpus, Time now) {
   for (Account* account : {&users_.open(shape.user, now), &users_.total,
                            &groups_.open(shape.group, now), &groups_.total}) {
@@ -92,8 +97,9 @@ void FairShare::prune(Time now) {
   for (Ledger* each : {&users_, &groups_}) {
     std::erase_if(each->accounts, [&](const auto& entry) {
       const auto& [name, account] = entry;
-      const bool has_faded =
-          account.rate == 0 && now - account.used.at > half_life_ && used_by(account, now) < 1;
+      const bool has_faded = account.rate == 0 &&
+                             now - std::max(account.used.at, account.enrolled_at) > half_life_ &&
+                             used_by(account, now) < 1;
       if (has_faded) each->all_shares -= each->share_of(name);
       return has_faded;
     });

@@ -17,7 +17,7 @@ class FairShare {
   // From now on the shape's user and group use this many more CPUs, or fewer.
   void add_rate(const Shape& shape, double cpus, Time now);
   // Somebody who waits has a share, even if they have used nothing.
-  void enrol(const Shape& shape, Time now) { add_rate(shape, 0, now); }
+  void enrol(const Shape& shape, Time now);
 
   // Their part of the use, over their part of the shares: 1 is just their due.
   double overuse(Scope scope, const std::string& name, Time now) const;
@@ -33,6 +33,7 @@ class FairShare {
   struct Account {
     Fading used;
     double rate = 0;
+    Time enrolled_at{};
   };
 
   struct Ledger {

@@ -4,6 +4,16 @@
 #include "scheduler-hooks/reasons.hpp"
 
 namespace sublet::scheduler {
+namespace {
+
+std::optional<std::string> why_no_longer(const Scheduler& scheduler, const SharedShape& shape) {
+  const ClusterView& cluster = scheduler.cluster();
+  if (auto never = why_never_allowed(cluster, *shape)) return never;
+  if (!why_never(cluster, *shape, scheduler.siting_of(shape), Demands::all)) return std::nullopt;
+  return why_never(cluster, *shape, Demands::standing);
+}
+
+}  // namespace
 
 Forecast forecast(Scheduler scheduler, const GivesUp& gives_up, JobNumber job, Time horizon) {
   Forecast future;
@@ -31,16 +41,20 @@ std::optional<Flag> flag_for_wait(const Forecast& future, JobNumber job, Time si
   return Flag{Flag::Kind::long_wait, "its wait exceeds " + format_duration(too_long)};
 }
 
+std::optional<Flag> flag_without_forecast(const Scheduler& scheduler, const SharedShape& shape,
+                                          Time since, Seconds too_long) {
+  const ClusterView& cluster = scheduler.cluster();
+  if (const auto never = why_no_longer(scheduler, shape)) return Flag{Flag::Kind::never, *never};
+  return flag_for_wait({.reached = cluster.now}, 0, since, cluster.now, too_long);
+}
+
 std::map<JobNumber, Flag> find_flags(const Scheduler& scheduler, const Forecast& future,
                                      Seconds too_long) {
   const ClusterView& cluster = scheduler.cluster();
   std::map<JobNumber, Flag> flags;
   scheduler.lanes().visit(cluster, scheduler.usage(), [&](const Lane& lane, double /*floor*/) {
-    std::optional<std::string> never;
-    if (!future.starts.contains(lane.head())) {
-      never = why_never_allowed(cluster, *lane.shape);
-      if (!never) never = why_never(cluster, *lane.shape, Demands::standing);
-    }
+    const auto never =
+        future.starts.contains(lane.head()) ? std::nullopt : why_no_longer(scheduler, lane.shape);
     for (const auto& [job, since] : lane.jobs) {
       const auto flag = never ? Flag{Flag::Kind::never, *never}
                               : flag_for_wait(future, job, since, cluster.now, too_long);

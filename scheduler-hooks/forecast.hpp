@@ -30,6 +30,9 @@ std::string_view name_of(Flag::Kind kind);
 // If its wait will exceed `too_long`, unless that is 0.
 std::optional<Flag> flag_for_wait(const Forecast& future, JobNumber job, Time since, Time now,
                                   Seconds too_long);
+// By the wait so far, or because it can no longer run.
+std::optional<Flag> flag_without_forecast(const Scheduler& scheduler, const SharedShape& shape,
+                                          Time since, Seconds too_long);
 // Those too that can no longer run.
 std::map<JobNumber, Flag> find_flags(const Scheduler& scheduler, const Forecast& future,
                                      Seconds too_long);

@@ -39,8 +39,13 @@ struct Requirement {
   Demands counts_in = Demands::lasting;
 };
 
+// Of a slot's traits they may read only those in HostIndex::Traits, its names and its sizes.
 std::span<const Requirement> requirements();
+bool meets_requirements(const ClusterView& cluster, const Wish& wish, Place place,
+                        Demands demands = Demands::all);
 
+void add_places(std::vector<Place>& places, const ClusterView& cluster, const HostView& host,
+                std::size_t slot);
 // In the order in which ties are broken. The places of one host are next to each other.
 std::vector<Place> all_places(const ClusterView& cluster);
 

@@ -33,7 +33,11 @@ bool Lanes::enqueue(JobNumber job, int priority, const SharedShape& shape, Time 
       by_user_[shape->user].try_emplace({priority, shape.get()}, Lane{shape, priority});
   size_ += is_new ? 1 : 0;
   if (place != 0) lane->second.moved[job] = place;
-  return lane->second.jobs.emplace(job, since).second;
+  auto& jobs = lane->second.jobs;
+  const std::size_t before = jobs.size();
+  jobs.try_emplace(jobs.end(), job, since);
+  jobs_ += jobs.size() - before;
+  return jobs.size() > before;
 }
 
 bool Lanes::withdraw(JobNumber job, int priority, const Shape& shape) {
@@ -41,6 +45,7 @@ bool Lanes::withdraw(JobNumber job, int priority, const Shape& shape) {
   if (user == by_user_.end()) return false;
   const auto lane = user->second.find({priority, &shape});
   if (lane == user->second.end() || lane->second.jobs.erase(job) == 0) return false;
+  --jobs_;
   lane->second.moved.erase(job);
   if (!lane->second.jobs.empty()) return true;
   --size_;
@@ -75,17 +80,26 @@ const Lane* Lanes::lane_of(JobNumber job) const {
 }
 
 void Lanes::visit(const ClusterView& cluster, const FairShare& usage, const Visit& visit) const {
-  for (const auto& [user, lanes] : by_user_) {
-    double floor = std::numeric_limits<double>::lowest();
-    double best = floor;
-    int priority = lanes.begin()->second.priority;
-    for (const auto& [key, lane] : lanes) {
-      if (std::exchange(priority, lane.priority) != lane.priority) floor = best + a_trifle;
-      visit(lane, floor);
-      if (priority == lanes.rbegin()->second.priority) continue;
-      const JobNumber head = lane.head();
-      best = std::max({best, floor, score_of(contender_in(lane, head, cluster, usage))});
-    }
+  for (const auto& [user, lanes] : by_user_) Lanes::visit(lanes, cluster, usage, visit);
+}
+
+std::string Lanes::visit_user(const std::string& user, const ClusterView& cluster,
+                              const FairShare& usage, const Visit& visit) const {
+  auto found = by_user_.lower_bound(user);
+  if (found != by_user_.end()) Lanes::visit((found++)->second, cluster, usage, visit);
+  return found == by_user_.end() ? "" : found->first;
+}
+
+void Lanes::visit(const OfOneUser& lanes, const ClusterView& cluster, const FairShare& usage,
+                  const Visit& visit) {
+  double floor = std::numeric_limits<double>::lowest();
+  double best = floor;
+  int priority = lanes.begin()->second.priority;
+  for (const auto& [key, lane] : lanes) {
+    if (std::exchange(priority, lane.priority) != lane.priority) floor = best + a_trifle;
+    visit(lane, floor);
+    if (priority == lanes.rbegin()->second.priority) continue;
+    best = std::max({best, floor, score_of(contender_in(lane, lane.head(), cluster, usage))});
   }
 }
 

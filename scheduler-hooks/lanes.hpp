@@ -51,6 +51,7 @@ class Lanes {
 
   bool empty() const { return by_user_.empty(); }
   std::size_t size() const { return size_; }
+  std::size_t jobs() const { return jobs_; }
   const Lane* find(int priority, const Shape& shape) const;
   // Looks through all of them.
   const Lane* lane_of(JobNumber job) const;
@@ -59,12 +60,21 @@ class Lanes {
   // least.
   using Visit = std::function<void(const Lane& lane, double floor)>;
   void visit(const ClusterView& cluster, const FairShare& usage, const Visit& visit) const;
+  // Only those of the first user whose name is not before this one. Returns the name of the next,
+  // or an empty one after the last.
+  std::string visit_user(const std::string& user, const ClusterView& cluster,
+                         const FairShare& usage, const Visit& visit) const;
 
  private:
   using Key = std::pair<int, const Shape*>;
+  using OfOneUser = std::map<Key, Lane>;
 
-  std::map<std::string, std::map<Key, Lane>> by_user_;
+  static void visit(const OfOneUser& lanes, const ClusterView& cluster, const FairShare& usage,
+                    const Visit& visit);
+
+  std::map<std::string, OfOneUser> by_user_;
   std::size_t size_ = 0;
+  std::size_t jobs_ = 0;
 };
 
 Contender contender_in(const Lane& lane, JobNumber job, const ClusterView& cluster,

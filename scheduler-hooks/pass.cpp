@@ -4,16 +4,18 @@
 #include <utility>
 
 #include "scheduler-hooks/quotas.hpp"
+#include "scheduler-hooks/shortlist.hpp"
 
 namespace sublet::scheduler {
 namespace {
 
 // For the requeue, so that two guests do not move into one gap.
 constexpr Seconds pause_between_moves{2};
+constexpr std::size_t starts_in_a_slice = 64;
 
 }  // namespace
 
-bool Pass::run() {
+Pass::End Pass::run(Effort effort) {
   decisions_.shortages.clear();
   scheduler_.wake_at_.reset();
   scheduler_.reservations_.cancel_tentative(cluster_);
@@ -25,13 +27,8 @@ bool Pass::run() {
   }
   if (cluster_.mix.hosts > 0) correct_mix();
 
-  scheduler_.lanes_.visit(cluster_, scheduler_.usage_, std::bind_front(&Pass::offer, this));
-  while (!heads_.empty()) {
-    std::ranges::pop_heap(heads_, std::less());
-    const Head head = heads_.back();
-    heads_.pop_back();
-    serve(head);
-  }
+  offer_lanes(effort);
+  if (!serve_heads(effort) || effort == Effort::owners) return End::cut_short;
   move_a_guest();
 
   std::erase_if(scheduler_.noted_hosts_, [this](const std::string& name) {
@@ -42,17 +39,78 @@ bool Pass::run() {
     }
     return !host.turn && !host.reboots_at;
   });
-  if (scheduler_.lanes_.empty()) return needs_another_;
-  for (const Window& window : cluster_.windows) wake_at(window.end);
-  if (cluster_.mix.hosts == 0) return needs_another_;
-  for (const auto& [name, host] : cluster_.hosts) wake_at(quiet_until(host, cluster_.policy));
-  return needs_another_;
+  if (!scheduler_.lanes_.empty()) {
+    for (const Window& window : cluster_.windows) wake_at(window.end);
+    if (cluster_.mix.hosts > 0) wake_after_quiet_times();
+  }
+  return needs_another_ ? End::needs_another : End::done;
+}
+
+void Pass::offer_lanes(Effort effort) {
+  const Lanes& lanes = scheduler_.lanes_;
+  if (!scheduler_.is_crowded()) {
+    scheduler_.lineup_.clear();
+    return lanes.visit(cluster_, scheduler_.usage_,
+                       [this](const Lane& lane, double floor) { offer(lane, floor); });
+  }
+  Lineup& lineup = scheduler_.lineup_.get();
+  lineup.refresh(lanes, cluster_, scheduler_.usage_, effort != Effort::owners);
+  for (const auto& [job, reservation] : scheduler_.reservations_.all()) {
+    if (const Lane* lane = lanes.find(reservation.priority, *reservation.holder.shape))
+      reserved_lanes_.insert(lane);
+  }
+  for (const Lane* lane : reserved_lanes_) offer(*lane, lineup.floor_of(*lane));
+  for (const auto& [need, group] : lineup.groups()) {
+    if (effort != Effort::owners || cluster_.owner_queues.contains(need.queue))
+      offer_next(cursors_.emplace_back(Cursor{&group}));
+  }
+}
+
+// By value, since the last lane may be gone.
+void Pass::offer_next(Cursor& cursor) {
+  if (cursor.longest == Seconds::zero()) return;
+  const auto next = std::find_if(
+      cursor.last ? cursor.group->upper_bound(*cursor.last) : cursor.group->begin(),
+      cursor.group->end(), [&](const Lineup::Standing& standing) {
+        return standing.duration <= cursor.longest && !reserved_lanes_.contains(standing.lane);
+      });
+  if (next == cursor.group->end()) return;
+  cursor.last = *next;
+  offer(*next->lane, next->floor, &cursor);
+}
+
+// Returns whether it has come to the last.
+bool Pass::serve_heads(Effort effort) {
+  const std::size_t most = decisions_.placements.size() + starts_in_a_slice;
+  while (!heads_.empty()) {
+    std::ranges::pop_heap(heads_, std::less());
+    const Head head = heads_.back();
+    heads_.pop_back();
+    if ((effort == Effort::owners && !head.rank.precedence.is_owners) ||
+        (effort != Effort::whole && decisions_.placements.size() >= most))
+      return false;
+    const Seconds longest = serve(head);
+    if (head.cursor == nullptr) continue;
+    head.cursor->longest = std::min(head.cursor->longest, longest);
+    offer_next(*head.cursor);
+  }
+  return true;
+}
+
+void Pass::wake_after_quiet_times() {
+  if (!cluster_.is_large()) {
+    for (const auto& [name, host] : cluster_.hosts) wake_at(quiet_until(host, cluster_.policy));
+    return;
+  }
+  for (const Seconds quiet : {Seconds(), cluster_.policy.image_quiet_time}) {
+    if (const auto ready = index_of(cluster_).next_ready_after(cluster_.now - quiet))
+      wake_at(*ready + quiet);
+  }
 }
 
 void Pass::force(const Applicant& applicant, const SharedShape& sought) {
-  const auto plan =
-      plan_at(cluster_, {applicant.job, sought, applicant.precedence},
-              scheduler_.sitings_.of(cluster_, sought), cluster_.now, {Heed::none, false});
+  const auto plan = plan_at(cluster_, {applicant.job, sought, applicant.precedence},
+                            scheduler_.siting_of(sought), cluster_.now, {Heed::none, false});
   if (!plan) return;
   scheduler_.reservations_.cancel(cluster_, applicant.job);
   for (const Reboot& reboot : plan->reboots()) order_reboot(reboot);
@@ -61,7 +119,7 @@ void Pass::force(const Applicant& applicant, const SharedShape& sought) {
   scheduler_.resume(applicant.job, applicant.shape);
 }
 
-void Pass::offer(const Lane& lane, double floor) {
+void Pass::offer(const Lane& lane, double floor, Cursor* cursor) {
   JobNumber job = lane.head();
   bool has_reservation = false;
   for (const auto& [holder, reservation] : scheduler_.reservations_.all()) {
@@ -75,24 +133,31 @@ void Pass::offer(const Lane& lane, double floor) {
   heads_.push_back({{cluster_.precedence_of(*lane.shape), has_reservation, std::max(score, floor),
                      job, lane.place_of(job)},
                     &lane,
-                    floor});
+                    floor,
+                    cursor});
   std::ranges::push_heap(heads_, std::less());
 }
 
-void Pass::serve(const Head& head) {
+Seconds Pass::serve(const Head& head) {
+  constexpr Seconds any = Seconds::max();
   const Applicant applicant = head.applicant();
-  if (halted_queues_.contains(applicant.shape->queue)) return;
-  const Siting& siting = scheduler_.sitings_.of(cluster_, applicant.shape);
-  if (applicant.shape->booked_for > cluster_.now) return book_ahead(head, siting);
-  if (!is_within_quotas(head, siting)) return;
+  if (halted_queues_.contains(applicant.shape->queue)) return {};
+  const Siting& siting = scheduler_.siting_of(applicant.shape);
+  if (applicant.shape->booked_for > cluster_.now) {
+    book_ahead(head, siting);
+    return any;
+  }
+  if (!is_within_quotas(head, siting)) return any;
 
   if (const auto plan = plan_now(applicant, siting, !head.rank.has_reservation)) {
     const Time since = head.lane->jobs.at(applicant.job);
     if (!head.rank.has_reservation &&
-        waits_rather_than_boots(cluster_, applicant, siting, *plan, since))
-      return wake_at(since + (plan->ready_at - cluster_.now));
-    if (!prepares_for(head, *plan)) start(head, *plan);
-    return;
+        waits_rather_than_boots(cluster_, applicant, siting, *plan, since)) {
+      wake_at(since + (plan->ready_at - cluster_.now));
+    } else if (!prepares_for(head, *plan)) {
+      start(head, *plan);
+    }
+    return any;
   }
   await_turns(applicant, siting);
   head.rank.has_reservation ? keep_reservation(head, siting, Moves::both_ways)
@@ -100,6 +165,7 @@ void Pass::serve(const Head& head) {
   if (cluster_.policy.kind == Policy::Kind::fcfs &&
       scheduler_.reservations_.find(applicant.job) != nullptr)
     halted_queues_.insert(applicant.shape->queue);
+  return roomless_.contains(&siting) ? Seconds() : applicant.shape->duration() - Seconds(1);
 }
 
 bool Pass::is_within_quotas(const Head& head, const Siting& siting) {
@@ -180,6 +246,7 @@ void Pass::start(const Head& head, const Plan& plan) {
   needs_another_ |= has_held_back_;
   decisions_.placements.push_back({applicant.job, plan.shares, plan.ready_at});
   scheduler_.resume(applicant.job, applicant.shape);
+  scheduler_.note_leaving(applicant.job, priority, *applicant.shape);
   scheduler_.lanes_.note_start(applicant.job, priority, *applicant.shape, cluster_.now);
   if (const Lane* lane = scheduler_.lanes_.find(priority, *applicant.shape))
     offer(*lane, head.floor);
@@ -192,9 +259,11 @@ void Pass::await_turns(const Applicant& applicant, const Siting& siting) {
   // A parked slot does not drain, so keeping its host empty would gain nothing.
   const auto is_parked = [](const SlotLoad& slot) { return slot.parked && slot.jobs > 0; };
   const std::vector<Wish> wishes = wishes_of(*applicant.shape);
+  const Siting few =
+      siting.is_sample() ? held_by_siblings(cluster_, *applicant.shape, siting) : Siting();
   for (std::size_t part = 0; part < wishes.size(); ++part) {
     unsigned wanted = wishes[part].request.nodes;
-    for (const Place place : siting.parts[part]) {
+    for (const Place place : (siting.is_sample() ? few : siting).parts[part]) {
       const HostView& host = *place.host;
       if (host.nodes.size() == 1 ||
           obstacle(host.load, place.slot, wishes[part].demand) != Obstacle::sibling ||
@@ -212,7 +281,12 @@ void Pass::await_turns(const Applicant& applicant, const Siting& siting) {
 // Starting over pays if the job would otherwise stand still for longer than it has run. Walltimes
 // overstate, so the stop is expected to last no longer again than it has lasted already.
 void Pass::move_a_guest() {
-  if (cluster_.policy.move_after == Seconds::zero()) return;
+  if (cluster_.policy.move_after == Seconds::zero() || scheduler_.standing_still_.empty()) return;
+  if (scheduler_.is_crowded()) {
+    if (cluster_.now < scheduler_.next_look_for_moves_)
+      return wake_at(scheduler_.next_look_for_moves_);
+    scheduler_.next_look_for_moves_ = cluster_.now + pause_between_moves;
+  }
   for (const auto& [job, standstill] : scheduler_.standing_still_) {
     if (!standstill.is_movable) continue;
     const Time due = std::max(
@@ -225,7 +299,7 @@ void Pass::move_a_guest() {
         why_never_allowed(cluster_, *shape))
       continue;
     const Applicant applicant{job, shape, cluster_.precedence_of(*shape)};
-    const Siting& siting = scheduler_.sitings_.of(cluster_, shape);
+    const Siting& siting = scheduler_.siting_of(shape);
     const auto plan = roomless_.contains(&siting) ? std::nullopt
                                                   : plan_at(cluster_, applicant, siting,
                                                             cluster_.now, {Heed::broken, true});
@@ -236,6 +310,7 @@ void Pass::move_a_guest() {
 }
 
 Time Pass::resumes_at(JobNumber job) const {
+  if (cluster_.is_large()) return index_of(cluster_).resumes_at(job);
   Time latest{};
   for (const auto& [name, host] : cluster_.hosts) {
     for (const Occupant& occupant : host.occupants) {
@@ -251,6 +326,7 @@ void Pass::occupy(const Applicant& applicant, const Plan& plan) {
     host.load.slots[place.slot].add(demand);
     host.occupants.push_back(
         {applicant.job, place.slot, demand, plan.ready_at + applicant.shape->duration()});
+    refile(cluster_, host);
   }
 }
 

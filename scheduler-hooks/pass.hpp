@@ -2,6 +2,8 @@
 // one that cannot may get a reservation of its own.
 #pragma once
 
+#include <deque>
+
 #include "scheduler-hooks/scheduler.hpp"
 
 namespace sublet::scheduler {
@@ -16,25 +18,42 @@ class Pass {
   Pass(Scheduler& scheduler, Decisions& decisions)
       : scheduler_(scheduler), cluster_(scheduler.cluster_), decisions_(decisions) {}
 
-  // Returns whether another is needed, since a reservation or a turn may have held a job back and
-  // has gone.
-  bool run();
+  enum class End {
+    done,
+    needs_another,  // a reservation or a turn may have held a job back, and has gone
+    cut_short,
+  };
+
+  End run(Effort effort);
   // Starts the job where one of the shape `sought` has room, if any does.
   void force(const Applicant& applicant, const SharedShape& sought);
 
  private:
+  // How far the pass has come among the lanes of one need.
+  struct Cursor {
+    const Lineup::Group* group = nullptr;
+    std::optional<Lineup::Standing> last;
+    Seconds longest = Seconds::max();  // that is still worth a look
+  };
+
   // The job of a lane that is next.
   struct Head {
     Rank rank;
     const Lane* lane = nullptr;
     double floor = 0;
+    Cursor* cursor = nullptr;
 
     Applicant applicant() const { return {rank.job, lane->shape, rank.precedence}; }
     bool operator<(const Head& other) const { return other.rank.is_before(rank); }
   };
 
-  void offer(const Lane& lane, double floor);
-  void serve(const Head& head);
+  void offer_lanes(Effort effort);
+  void offer_next(Cursor& cursor);
+  void offer(const Lane& lane, double floor, Cursor* cursor = nullptr);
+  bool serve_heads(Effort effort);
+  // Returns the longest duration for which a job of the same need is still worth a look.
+  Seconds serve(const Head& head);
+  void wake_after_quiet_times();
   bool is_within_quotas(const Head& head, const Siting& siting);
   std::optional<Plan> plan_now(const Applicant& applicant, const Siting& siting, bool takes_turns);
   void start(const Head& head, const Plan& plan);
@@ -46,11 +65,12 @@ class Pass {
   HostView& writable(const HostView& host) { return cluster_.hosts.at(host.name); }
 
   // In pass_reservations.cpp.
+  const Siting& with_reserved_hosts(const Applicant& holder, const Siting& siting);
   void try_to_reserve(const Head& head, const Siting& siting);
   void book_ahead(const Head& head, const Siting& siting);
   bool has_waited_long(const Head& head) const;
   enum class Moves { both_ways, only_back };
-  void keep_reservation(const Head& head, const Siting& siting, Moves moves);
+  void keep_reservation(const Head& head, const Siting& suitable, Moves moves);
   bool moves_reservations_aside(const Applicant& applicant, const Plan& plan);
   void renew_stale_reservations();
   std::optional<Plan> plan_to_keep(const Reservation& held);
@@ -68,6 +88,9 @@ class Pass {
   bool has_held_back_ = false;
   bool needs_another_ = false;
   std::vector<Head> heads_;  // a heap
+  std::deque<Cursor> cursors_;
+  std::set<const Lane*> reserved_lanes_;  // which are offered before their turn in the lineup
+  Siting shortlist_;
   // Where one job has found no room, another's like it would not either.
   std::set<const Siting*> roomless_;
   std::set<std::pair<const Siting*, bool>> unreservable_;  // with whether firmly

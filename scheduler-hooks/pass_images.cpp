@@ -32,7 +32,7 @@ bool Pass::prepares_for(const Head& head, const Plan& plan) {
     return booking && booking->job != applicant.job && booking->precedence >= applicant.precedence;
   };
   if (std::ranges::any_of(plan.shares, is_anothers)) {
-    const Siting& siting = scheduler_.sitings_.of(cluster_, applicant.shape);
+    const Siting& siting = scheduler_.siting_of(applicant.shape);
     const auto other = plan_at(cluster_, applicant, siting, cluster_.now, {Heed::all});
     if (other && scheduler_.reservations_.broken_by(cluster_, applicant, *other).empty() &&
         !prepares_for(head, *other))
@@ -87,6 +87,7 @@ void Pass::set_image(Reboot reboot) {
   }
   if (host.boot.image != boot.image) boot.leaving = host.boot.image;
   host.boot = std::move(boot);
+  refile(cluster_, host);
   cluster_.mix = count_mix(cluster_);
 }
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "scheduler-hooks/pass.hpp"
+#include "scheduler-hooks/shortlist.hpp"
 
 namespace sublet::scheduler {
 namespace {
@@ -12,9 +13,17 @@ constexpr std::size_t most_failed_reservations = 16;
 
 }  // namespace
 
+// Valid until the next call.
+const Siting& Pass::with_reserved_hosts(const Applicant& holder, const Siting& siting) {
+  const Reservation* held = scheduler_.reservations_.find(holder.job);
+  if (!siting.is_sample() || held == nullptr) return siting;
+  return shortlist_ = prospects(cluster_, holder, siting, held->hosts);
+}
+
 // At its own time, on whichever hosts have room then.
 std::optional<Plan> Pass::plan_to_keep(const Reservation& held) {
-  return plan_at(cluster_, held.holder, scheduler_.sitings_.of(cluster_, held.holder.shape),
+  return plan_at(cluster_, held.holder,
+                 with_reserved_hosts(held.holder, scheduler_.siting_of(held.holder.shape)),
                  std::max(held.start, cluster_.now + Time(1)), {Heed::all});
 }
 
@@ -43,9 +52,12 @@ bool Pass::moves_reservations_aside(const Applicant& applicant, const Plan& plan
   for (const auto& [place, demand] : plan.shares) {
     writable(*place.host).occupants.pop_back();
     writable(*place.host).load.slots[place.slot].remove(demand);
+    refile(cluster_, *place.host);
   }
-  for (std::size_t index = reboots.size(); index-- > 0;)
+  for (std::size_t index = reboots.size(); index-- > 0;) {
     writable(*reboots[index].host).boot = before[index];
+    refile(cluster_, *reboots[index].host);
+  }
   if (!reboots.empty()) cluster_.mix = count_mix(cluster_);
   return all_fit;
 }
@@ -61,8 +73,9 @@ void Pass::renew_stale_reservations() {
 
 // It moves forward when jobs end early. It moves back only if its time can no longer be kept: after
 // a job of greater precedence, a failure, or a new window.
-void Pass::keep_reservation(const Head& head, const Siting& siting, Moves moves) {
+void Pass::keep_reservation(const Head& head, const Siting& suitable, Moves moves) {
   const Applicant holder = head.applicant();
+  const Siting& siting = with_reserved_hosts(holder, suitable);
   const Time promised = scheduler_.reservations_.find(holder.job)->start;
   const auto plan_for = [&](Time time) {
     return time > cluster_.now ? plan_at(cluster_, holder, siting, time, {Heed::all})
@@ -85,7 +98,8 @@ void Pass::keep_reservation(const Head& head, const Siting& siting, Moves moves)
 void Pass::book_ahead(const Head& head, const Siting& siting) {
   const Applicant applicant = head.applicant();
   wake_at(applicant.shape->booked_for);
-  if (const auto plan = earliest_plan(cluster_, applicant, siting)) {
+  if (const auto plan =
+          earliest_plan(cluster_, applicant, with_reserved_hosts(applicant, siting))) {
     scheduler_.reservations_.book(cluster_, {applicant, head.lane->priority, true}, *plan);
   } else {
     scheduler_.reservations_.cancel(cluster_, applicant.job);

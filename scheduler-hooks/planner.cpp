@@ -1,21 +1,30 @@
 #include "scheduler-hooks/planner.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "scheduler-hooks/quotas.hpp"
+#include "scheduler-hooks/shortlist.hpp"
 
 namespace sublet::scheduler {
 namespace {
 
 // The moments at which room can appear, in order.
-std::vector<Time> openings(const ClusterView& cluster, Time earliest) {
+std::vector<Time> openings(const ClusterView& cluster, const Siting& siting, Time earliest) {
   std::vector<Time> times{cluster.now};
-  for (const auto& [name, host] : cluster.hosts) {
+  const auto add = [&](const HostView& host) {
     for (const Occupant& occupant : host.occupants) {
       times.push_back(occupant.ends_at);
       if (occupant.stopped) times.push_back(occupant.resumes_at);
     }
     if (!host.boot.image.empty()) times.push_back(quiet_until(host, cluster.policy));
+  };
+  if (cluster.is_large()) {
+    for (const Place place : siting.parts | std::views::join) add(*place.host);
+    for (const Place place : siting.pieces) add(*place.host);
+  } else {
+    // Any host may be needed for a swap of images.
+    for (const auto& [name, host] : cluster.hosts) add(host);
   }
   for (const Window& window : cluster.windows) times.push_back(window.end);
   for (Time& time : times) time = std::max({time, cluster.now + Time(1), earliest});
@@ -37,6 +46,11 @@ std::vector<Reboot> Plan::reboots() const {
 std::optional<Plan> plan_at(const ClusterView& cluster, const Applicant& applicant,
                             const Siting& siting, Time time, Room::Rules rules) {
   Room room(cluster, applicant, time, rules);
+  if (siting.is_sample()) {
+    const Siting few = time == cluster.now ? vacancies(cluster, *applicant.shape, siting, room)
+                                           : prospects(cluster, applicant, siting);
+    return plan_at(cluster, applicant, few, time, rules);
+  }
   Plan plan{time, time, find_shares(*applicant.shape, siting, room)};
   if (plan.shares.empty()) return std::nullopt;
   if (!plan.reboots().empty()) {
@@ -59,13 +73,15 @@ std::optional<Plan> plan_at(const ClusterView& cluster, const Applicant& applica
 // would no longer end before a window.
 std::optional<Plan> earliest_plan(const ClusterView& cluster, const Applicant& applicant,
                                   const Siting& siting) {
+  if (siting.is_sample())
+    return earliest_plan(cluster, applicant, prospects(cluster, applicant, siting));
   const auto plan_for = [&](Time time) {
     return plan_at(cluster, applicant, siting, time, {Heed::all});
   };
   std::set<Time> last_chances{Time::max()};
   for (const Window& window : cluster.windows)
     last_chances.insert(window.start - applicant.shape->duration());
-  const std::vector<Time> times = openings(cluster, applicant.shape->booked_for);
+  const std::vector<Time> times = openings(cluster, siting, applicant.shape->booked_for);
   auto first = times.begin();
   for (const Time last_chance : last_chances) {
     const auto end = std::upper_bound(first, times.end(), last_chance);

@@ -67,6 +67,7 @@ constexpr auto settings = std::to_array<Setting>({
     {"reservation_depth", set<&Policy::reservation_depth, parse_amount>},
     {"reserve_after", set<&Policy::reserve_after, parse_duration>},
     {"move_after", set<&Policy::move_after, parse_duration>},
+    {"max_weighed_hosts", set<&Policy::max_weighed_hosts, parse_amount>},
     {"max_installing_nodes", set<&Policy::max_installing_nodes, parse_amount>},
     {"image_quiet_time", set<&Policy::image_quiet_time, parse_duration>},
 });

@@ -34,9 +34,13 @@ struct Policy {
   Seconds reserve_after{12 * 3600};  // the age at which a job gets a firm one
   Seconds move_after{3600};          // 0 moves no stopped guest
 
+  unsigned max_weighed_hosts = 1024;  // beyond that, a job is placed from a shortlist
+
   unsigned max_installing_nodes = 16;
   Seconds image_quiet_time{60};
   bool image_affinity = true;  // only the simulator turns it off, for comparison
+
+  bool operator==(const Policy&) const = default;
 };
 
 // "fcfs", "easy" or "default". Throws Fault::bad_value.

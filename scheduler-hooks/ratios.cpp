@@ -10,18 +10,6 @@
 namespace sublet::scheduler {
 namespace {
 
-bool is_in_service(const HostView& host, std::size_t slot) {
-  return host.load.slots[slot].up && !host.load.slots[slot].closed;
-}
-
-bool is_held_by_owner(const HostView& host, std::size_t slot) {
-  const auto is_busy_owners = [](const SlotLoad& each) {
-    return each.priority == Priority::high && each.jobs > 0;
-  };
-  return host.load.slots[slot].priority == Priority::low &&
-         (host.load.reclaimed || std::ranges::any_of(host.load.slots, is_busy_owners));
-}
-
 // The mix as it would be after some reboots of hosts that are in service.
 class Draft {
  public:
@@ -136,36 +124,10 @@ bool needs_correction(const ClusterView& cluster) {
   const auto is_outside = [](const auto& entry) {
     return entry.second.serving < entry.second.least || entry.second.assigned > entry.second.most;
   };
-  return std::ranges::any_of(cluster.mix.images, is_outside) ||
-         std::ranges::any_of(cluster.hosts, [](auto& entry) { return entry.second.boot.outdated; });
+  return std::ranges::any_of(cluster.mix.images, is_outside) || cluster.mix.outdated > 0;
 }
 
 }  // namespace
-
-// An image that is no longer registered may have no host.
-Mix count_mix(const ClusterView& cluster) {
-  Mix mix;
-  for (const auto& [name, host] : cluster.hosts) {
-    const auto slot = host.bootable_slot();
-    if (!slot) continue;
-    ++mix.hosts;
-    if (!host.boot.leaving.empty()) ++mix.images[host.boot.leaving].leaving;
-    if (host.boot.image.empty()) continue;
-    ImageCount& count = mix.images[host.boot.image];
-    ++count.assigned;
-    count.busy_cpus += host.load.slots[*slot].cpus;
-    count.serving += is_in_service(host, *slot) ? 1 : 0;
-    // A boot that an owner holds up may take days, and loads nothing meanwhile.
-    mix.booting +=
-        host.boot.booting && host.load.slots[*slot].up && !is_held_by_owner(host, *slot) ? 1 : 0;
-  }
-  for (const ImageView& image : cluster.images) {
-    ImageCount& count = mix.images[image.name];
-    count.least = image.trouble.empty() ? image.ratio.least_of(mix.hosts) : 0;
-    count.most = image.ratio.most_of(mix.hosts);
-  }
-  return mix;
-}
 
 int bounds_in_the_way(const Mix& mix, Place place) {
   const std::string& before = place.host->boot.image;

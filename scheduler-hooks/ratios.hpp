@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "scheduler-hooks/mix.hpp"
 #include "scheduler-hooks/placement.hpp"
 
 namespace sublet::scheduler {
@@ -12,8 +13,6 @@ struct Reboot {
   const HostView* host = nullptr;
   const ImageView* image = nullptr;  // none switches it off
 };
-
-Mix count_mix(const ClusterView& cluster);
 
 // How many of the two images' bounds a reboot of this place alone would pass.
 int bounds_in_the_way(const Mix& mix, Place place);

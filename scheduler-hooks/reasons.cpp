@@ -8,13 +8,14 @@
 #include "common/model/text.hpp"
 #include "scheduler-hooks/pass.hpp"
 #include "scheduler-hooks/quotas.hpp"
+#include "scheduler-hooks/shortlist.hpp"
 
 namespace sublet::scheduler {
 namespace {
 
 std::optional<std::string> why_no_node(const ClusterView& cluster, const Wish& wish,
                                        Demands demands) {
-  std::vector<Place> places = all_places(cluster);
+  std::vector<Place> places = typical_places(cluster, wish);
   for (const Requirement& requirement : requirements()) {
     if (requirement.counts_in < demands) continue;
     const auto fails = [&](Place place) { return !requirement.is_met(cluster, wish, place); };
@@ -104,8 +105,8 @@ std::string causes_by_node(const ClusterView& cluster, const Applicant& applican
   }
   std::vector<std::string> clauses;
   for (const auto& [cause, nodes] : by_cause) {
-    const std::string others =
-        nodes.size() > 1 ? fmt::format(" (like {} more)", nodes.size() - 1) : "";
+    std::string others = nodes.size() > 1 ? fmt::format(" (like {} more)", nodes.size() - 1) : "";
+    if (siting.is_sample() && !siting.ranges[0].kinds.empty()) others = " (for one)";
     clauses.push_back(fmt::format("{}{} {}", *nodes.begin(), others, cause));
   }
   return join(clauses, "; ");
@@ -151,16 +152,19 @@ std::optional<std::string> why_behind(const Scheduler& scheduler, const Applican
 
 std::optional<std::string> why_never(const ClusterView& cluster, const Shape& shape,
                                      Demands demands) {
-  const Siting siting(cluster, shape, demands);
+  return why_never(cluster, shape, Siting(cluster, shape, demands), demands);
+}
+
+std::optional<std::string> why_never(const ClusterView& cluster, const Shape& shape,
+                                     const Siting& siting, Demands demands) {
   WhenIdle judge;
   if (const std::vector<Share> shares = find_shares(shape, siting, judge); !shares.empty())
     return why_beyond_ratios(cluster, shape, siting, static_cast<unsigned>(shares.size()));
-  const auto hosts =
-      std::ranges::count_if(cluster.hosts, [](auto& host) { return !host.second.nodes.empty(); });
+  const std::uint64_t hosts = cluster.totals.hosts;
   if (hosts == 0) return "no host has joined the cluster yet";
-  if (all_places(cluster).empty())
+  if (typical_places(cluster, wishes_of(shape)[0]).empty())
     return "every slot is bootable, and the site has no image; see `sublet image build`";
-  if (std::cmp_greater(nodes_of(shape), hosts))
+  if (nodes_of(shape) > hosts)
     return fmt::format("it asks for {} nodes, each on a host of its own, and the cluster has {}",
                        nodes_of(shape), hosts);
   for (const Wish& wish : wishes_of(shape)) {
@@ -176,7 +180,8 @@ std::optional<std::string> why_never(const ClusterView& cluster, const Shape& sh
 std::string why_waiting(const Scheduler& scheduler, const Lane& lane, JobNumber job) {
   const ClusterView& cluster = scheduler.cluster();
   const Shape& shape = *lane.shape;
-  if (auto never = why_never(cluster, shape)) return *never;
+  const Siting& siting = scheduler.siting_of(lane.shape);
+  if (auto never = why_never(cluster, shape, siting, Demands::all)) return *never;
   if (!cluster.queues.at(shape.queue).started)
     return fmt::format("the queue {} is not started", shape.queue);
   if (shape.booked_for > cluster.now) {
@@ -191,9 +196,10 @@ std::string why_waiting(const Scheduler& scheduler, const Lane& lane, JobNumber 
   const Applicant applicant{job, lane.shape, cluster.precedence_of(shape)};
   if (auto behind = why_behind(scheduler, applicant)) return *behind;
 
-  const Siting siting(cluster, shape);
   const Room::Rules rules{Heed::broken, !scheduler.reservations().is_firm(job)};
-  if (Room room(cluster, applicant, cluster.now, rules); find_shares(shape, siting, room).empty())
+  Room room(cluster, applicant, cluster.now, rules);
+  const Siting few = siting.is_sample() ? vacancies(cluster, shape, siting, room) : Siting();
+  if (find_shares(shape, siting.is_sample() ? few : siting, room).empty())
     return causes_by_node(cluster, applicant, siting, rules);
   return why_not_booted(scheduler, applicant, siting, rules, lane.jobs.at(job));
 }

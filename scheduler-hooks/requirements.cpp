@@ -6,6 +6,7 @@
 
 #include "common/model/text.hpp"
 #include "scheduler-hooks/hooks.hpp"
+#include "scheduler-hooks/shortlist.hpp"
 
 namespace sublet::scheduler {
 namespace {
@@ -32,8 +33,9 @@ bool image_answers_to(const ClusterView& cluster, const Wish& wish, Place place,
                       std::string_view word) {
   if (place.image == nullptr || !has_word(place.image->properties, word)) return false;
   if (place.image->owner.empty()) return true;
+  const std::string lowered = lower_case(word);
   return (place.image->name == wish.shape.image || place.image->owner == wish.shape.user) &&
-         !cluster.site_words.contains(lower_case(word));
+         !cluster.site_words.contains(lowered) && !cluster.node_words.contains(lowered);
 }
 
 bool answers_to(const ClusterView& cluster, const Wish& wish, Place place, std::string_view word) {
@@ -52,7 +54,7 @@ std::string hint_at_images(const ClusterView& cluster, const Wish& wish) {
       continue;
     if (!image.owner.empty() && image.owner != wish.shape.user)
       return fmt::format("; another user's image is asked for with -l image={}", image.name);
-    if (std::ranges::count(all_places(cluster), &image, &Place::image) > 0) continue;
+    if (std::ranges::count(typical_places(cluster, wish), &image, &Place::image) > 0) continue;
     return fmt::format(
         "; the image {} needs a slot that {}", image.name,
         image.owner.empty() ? "is bootable or has a pool" : "has a pool for users' images");
@@ -369,22 +371,28 @@ constexpr std::array all_requirements{serves_queue,
                                       has_account,
                                       boots_the_image};
 
-void add_places(std::vector<Place>& places, const ClusterView& cluster, const HostView& host) {
-  for (std::size_t slot = 0; slot < host.nodes.size(); ++slot) {
-    const Node& node = host.nodes[slot];
-    if (!node.bootable) places.push_back({&host, slot});
-    if (!node.bootable && node.pool == Pool::none) continue;
-    for (const ImageView& image : cluster.images) {
-      if (node.bootable ? image.owner.empty() && !image.is_disk
-                        : image.owner.empty() || node.confines)
-        places.push_back({&host, slot, &image});
-    }
-  }
-}
-
 }  // namespace
 
 std::span<const Requirement> requirements() { return all_requirements; }
+
+bool meets_requirements(const ClusterView& cluster, const Wish& wish, Place place,
+                        Demands demands) {
+  return std::ranges::all_of(all_requirements, [&](const Requirement& requirement) {
+    return requirement.counts_in < demands || requirement.is_met(cluster, wish, place);
+  });
+}
+
+void add_places(std::vector<Place>& places, const ClusterView& cluster, const HostView& host,
+                std::size_t slot) {
+  const Node& node = host.nodes[slot];
+  if (!node.bootable) places.push_back({&host, slot});
+  if (!node.bootable && node.pool == Pool::none) return;
+  for (const ImageView& image : cluster.images) {
+    if (node.bootable ? image.owner.empty() && !image.is_disk
+                      : image.owner.empty() || node.confines)
+      places.push_back({&host, slot, &image});
+  }
+}
 
 std::vector<Place> all_places(const ClusterView& cluster) {
   std::vector<const HostView*> hosts;
@@ -392,7 +400,10 @@ std::vector<Place> all_places(const ClusterView& cluster) {
   for (const auto& [name, host] : cluster.hosts) hosts.push_back(&host);
   std::ranges::stable_sort(hosts, {}, &HostView::position);
   std::vector<Place> places;
-  for (const HostView* host : hosts) add_places(places, cluster, *host);
+  for (const HostView* host : hosts) {
+    for (std::size_t slot = 0; slot < host->nodes.size(); ++slot)
+      add_places(places, cluster, *host, slot);
+  }
   return places;
 }
 

@@ -47,10 +47,11 @@ class Room : public Judge {
   bool breaks_booking(Place place, const Demand& demand, Time ends_at);
   // Whether the host's bootable slot could be given another image.
   bool can_reboot(const HostView& host);
+  // Another job's, which this one has to respect.
+  const Booking* booking_on(const HostView& host) const;
 
  private:
   const HostLoad& load_of(const HostView& host);
-  const Booking* booking_on(const HostView& host) const;
   Hindrance hindrance_to_reboot(Place place);
   bool is_out_of_turn(Place place) const;
 

@@ -12,6 +12,18 @@ namespace {
 constexpr std::size_t spare_shapes = 4096;
 // Reservations that keep giving way to each other must not keep the server busy.
 constexpr int most_fruitless_passes = 8;
+constexpr std::size_t most_lanes_scored = 4096;
+// In jobs, of which a host weighs as much as this many. A copy of that size takes some 5 ms.
+constexpr std::size_t largest_copy = 100'000;
+constexpr std::size_t weight_of_a_host = 8;
+
+// Returns whether the name has come or gone.
+bool count_name(std::map<std::string, int>& counts, const std::string& name, int sign) {
+  const auto [entry, is_new] = counts.try_emplace(name);
+  const bool is_gone = (entry->second += sign) == 0;
+  if (is_gone) counts.erase(entry);
+  return is_new || is_gone;
+}
 
 // A stopped guest resumes when the owners' jobs have ended. Nobody knows when any other stop ends.
 void postpone_stopped(HostView& host, Time now) {
@@ -36,8 +48,18 @@ bool differ_only_in_times(const ImageView& one, ImageView other) {
 
 }  // namespace
 
+bool Scheduler::is_crowded() const {
+  return cluster_.is_large() || lanes_.size() > most_lanes_scored;
+}
+
+bool Scheduler::is_too_large_to_copy() const {
+  return (weight_of_a_host * cluster_.hosts.size()) + lanes_.jobs() + running_.size() >
+         largest_copy;
+}
+
 void Scheduler::touch() {
   is_due_ = true;
+  fruitless_passes_ = 0;
   ++version_;
 }
 
@@ -52,23 +74,30 @@ void Scheduler::advance(Time now) {
 
 void Scheduler::set_policy(Policy policy) {
   usage_.set_policy(policy, cluster_.now);
+  if (policy == cluster_.policy) return;
   cluster_.policy = std::move(policy);
+  sitings_.clear();
+  lineup_.clear();
   touch();
 }
 
-void Scheduler::forget_notes_on(const std::string& host) {
+void Scheduler::take_out(const std::string& host) {
   const auto known = cluster_.hosts.find(host);
-  if (known != cluster_.hosts.end() && known->second.booking)
-    reservations_.unbook(cluster_, known->second.booking->job);
+  if (known == cluster_.hosts.end()) return;
+  if (known->second.booking) reservations_.unbook(cluster_, known->second.booking->job);
   noted_hosts_.erase(host);
+  count_host(known->second, -1);
+  if (HostIndex* index = cluster_.index.peek()) index->remove(known->second);
 }
 
 void Scheduler::set_host(HostView host) {
-  forget_notes_on(host.name);
+  take_out(host.name);
   HostView& known = cluster_.hosts[host.name];
   host.owners_visits = known.owners_visits;
   known = std::move(host);
-  survey();
+  count_host(known, 1);
+  if (HostIndex* index = cluster_.index.peek()) index->add(known);
+  after_a_change_of_hosts();
 }
 
 void Scheduler::set_activity(const std::string& name, Activity activity) {
@@ -82,23 +111,57 @@ void Scheduler::set_activity(const std::string& name, Activity activity) {
     host.load.slots[occupant.slot].preempted_jobs += occupant.stopped ? 1 : 0;
   }
   postpone_stopped(host, cluster_.now);
+  refile(cluster_, host);
   touch();
 }
 
 void Scheduler::remove_host(const std::string& name) {
-  forget_notes_on(name);
+  take_out(name);
   cluster_.hosts.erase(name);
-  survey();
+  after_a_change_of_hosts();
+}
+
+void Scheduler::count_host(const HostView& host, int sign) {
+  if (host.nodes.empty()) return;
+  const std::int64_t times = sign;
+  cluster_.totals.hosts += times;
+  cluster_.totals.cpus += times * host.load.cpus;
+  cluster_.totals.gpus += times * host.cards;
+  cluster_.totals.memory += times * host.load.memory;
+  for (std::size_t slot = 0; slot < host.nodes.size(); ++slot) {
+    const std::string& queue = host.nodes[slot].queue;
+    are_queues_stirred_ |= count_name(queues_nodes_, queue, sign);
+    if (host.load.slots[slot].priority == Priority::high)
+      are_queues_stirred_ |= count_name(queues_high_slots_, queue, sign);
+  }
+  if (has_users_images_) count_words(host, sign);
+}
+
+void Scheduler::count_words(const HostView& host, int sign) {
+  for (const Node& node : host.nodes) {
+    for (const std::string& word : node.properties)
+      count_name(cluster_.node_words, lower_case(word), sign);
+    for (const std::string& word : {host.name, node.name})
+      count_name(cluster_.node_words, lower_case(word), sign);
+  }
+}
+
+void Scheduler::after_a_change_of_hosts() {
+  if (std::exchange(are_queues_stirred_, false)) return survey();
+  cluster_.mix = count_mix(cluster_);
+  sitings_.clear();
+  touch();
 }
 
 void Scheduler::survey() {
   cluster_.bound_queues.clear();
   cluster_.owner_queues.clear();
   cluster_.site_words.clear();
-  cluster_.totals = {};
   const auto add_words = [this](std::span<const std::string> words) {
     for (const std::string& word : words) cluster_.site_words.insert(lower_case(word));
   };
+  for (const auto& [name, nodes] : queues_nodes_) cluster_.bound_queues.insert(name);
+  for (const auto& [name, slots] : queues_high_slots_) cluster_.owner_queues.insert(name);
   for (const auto& [name, queue] : cluster_.queues) {
     if (queue.owns_hosts) cluster_.bound_queues.insert(name);
     add_words(queue.required);
@@ -106,26 +169,7 @@ void Scheduler::survey() {
   for (const ImageView& image : cluster_.images) {
     if (image.owner.empty()) add_words(image.properties);
   }
-  const bool has_users_images =
-      std::ranges::any_of(cluster_.images, [](auto& image) { return !image.owner.empty(); });
-  for (const auto& [name, host] : cluster_.hosts) {
-    if (host.nodes.empty()) continue;
-    cluster_.totals.cpus += host.load.cpus;
-    cluster_.totals.gpus += host.cards;
-    cluster_.totals.memory += host.load.memory;
-    for (std::size_t slot = 0; slot < host.nodes.size(); ++slot) {
-      const Node& node = host.nodes[slot];
-      cluster_.bound_queues.insert(node.queue);
-      if (host.load.slots[slot].priority == Priority::high)
-        cluster_.owner_queues.insert(node.queue);
-      if (!has_users_images) continue;
-      add_words(node.properties);
-      add_words(std::array{name, node.name});
-    }
-  }
-  cluster_.mix = count_mix(cluster_);
-  sitings_.clear();
-  touch();
+  after_a_change_of_hosts();
 }
 
 void Scheduler::set_queues(std::map<std::string, QueueView> queues, const Limits& servers_limits) {
@@ -140,6 +184,7 @@ void Scheduler::set_licences(std::map<std::string, LicenceView> licences) {
 }
 
 void Scheduler::set_account(const std::string& user, const std::string& host, bool exists) {
+  const bool was_a_stranger = cluster_.strangers.contains(user);
   std::set<std::string>& hosts = cluster_.strangers[user];
   if (exists) {
     hosts.erase(host);
@@ -147,13 +192,18 @@ void Scheduler::set_account(const std::string& user, const std::string& host, bo
     hosts.insert(host);
   }
   if (hosts.empty()) cluster_.strangers.erase(user);
+  if (cluster_.strangers.contains(user) != was_a_stranger) lineup_.clear();
   sitings_.clear();
   touch();
 }
 
 void Scheduler::set_windows(std::vector<Window> windows) {
-  cluster_.windows = std::move(windows);
+  const std::vector<Window> before = std::exchange(cluster_.windows, std::move(windows));
   advance(cluster_.now);
+  if (cluster_.windows != before) {
+    cluster_.index.clear();
+    sitings_.clear();
+  }
   touch();
 }
 
@@ -164,6 +214,14 @@ void Scheduler::set_images(std::vector<ImageView> images) {
     return;
   }
   cluster_.images = std::move(images);
+  const bool had_users_images = std::exchange(
+      has_users_images_,
+      std::ranges::any_of(cluster_.images, [](auto& image) { return !image.owner.empty(); }));
+  if (!has_users_images_) cluster_.node_words.clear();
+  if (has_users_images_ && !had_users_images) {
+    for (const auto& [name, host] : cluster_.hosts) count_words(host, 1);
+  }
+  lineup_.clear();
   survey();
 }
 
@@ -180,11 +238,25 @@ SharedShape Scheduler::intern(const Shape& shape) {
 void Scheduler::enqueue(JobNumber job, int priority, const SharedShape& interned, Time since,
                         std::uint64_t place) {
   if (!lanes_.enqueue(job, priority, interned, since, place)) return;
-  if (!cluster_.owner_queues.contains(interned->queue)) usage_.enrol(*interned, cluster_.now);
+  const bool is_owners = cluster_.owner_queues.contains(interned->queue);
+  has_an_owner_come_ |= is_owners;
+  if (!is_owners) usage_.enrol(*interned, cluster_.now);
+  if (Lineup* lineup = lineup_.peek();
+      lineup != nullptr && lanes_.find(priority, *interned)->head() == job)
+    lineup->stir(interned->user);
   touch();
 }
 
+void Scheduler::note_leaving(JobNumber job, int priority, const Shape& shape) {
+  Lineup* lineup = lineup_.peek();
+  const Lane* lane = lineup == nullptr ? nullptr : lanes_.find(priority, shape);
+  if (lane == nullptr || !lane->jobs.contains(job)) return;
+  if (lane->head() == job) lineup->stir(shape.user);
+  if (lane->jobs.size() == 1) lineup->forget(*lane);
+}
+
 void Scheduler::withdraw(JobNumber job, int priority, const Shape& interned) {
+  note_leaving(job, priority, interned);
   if (!lanes_.withdraw(job, priority, interned)) return;
   reservations_.cancel(cluster_, job);
   touch();
@@ -199,9 +271,9 @@ void Scheduler::resume(JobNumber job, const SharedShape& interned) {
 }
 
 void Scheduler::set_standstill(JobNumber job, std::optional<Standstill> standstill) {
-  const Running& running = running_.at(job);
   const bool stood_still = standing_still_.contains(job);
   if (!stood_still && !standstill) return;
+  const Running& running = running_.at(job);
   if (stood_still != standstill.has_value() && running.cost > 0)
     usage_.add_rate(*running.shape, stood_still ? running.cost : -running.cost, cluster_.now);
   if (standstill) {
@@ -214,17 +286,24 @@ void Scheduler::set_standstill(JobNumber job, std::optional<Standstill> standsti
 }
 
 void Scheduler::release(JobNumber job) {
-  set_standstill(job, Standstill());
-  standing_still_.erase(job);
-  cluster_.running.remove(*running_.extract(job).mapped().shape);
+  const Running running = std::move(running_.extract(job).mapped());
+  if (standing_still_.erase(job) == 0 && running.cost > 0)
+    usage_.add_rate(*running.shape, -running.cost, cluster_.now);
+  cluster_.running.remove(*running.shape);
+  touch();
 }
 
-Decisions Scheduler::schedule() {
+Decisions Scheduler::schedule(Effort effort) {
   Decisions decisions;
-  for (int fruitless = 0; is_due_;) {
+  if (!is_crowded()) effort = Effort::whole;
+  if (!std::exchange(has_an_owner_come_, false) && effort == Effort::owners) return decisions;
+  while (is_due_) {
     const std::size_t placed = decisions.placements.size();
-    is_due_ = Pass(*this, decisions).run() &&
-              (decisions.placements.size() > placed || ++fruitless < most_fruitless_passes);
+    const Pass::End end = Pass(*this, decisions).run(effort);
+    is_due_ = end == Pass::End::cut_short ||
+              (end == Pass::End::needs_another && (decisions.placements.size() > placed ||
+                                                   ++fruitless_passes_ < most_fruitless_passes));
+    if (effort != Effort::whole) break;
   }
   return decisions;
 }
@@ -273,6 +352,7 @@ bool Scheduler::skip_ahead() {
       if (occupant.ends_at <= now) release(occupant.job);
     }
     std::erase_if(host.occupants, [now](auto& occupant) { return occupant.ends_at <= now; });
+    refile(cluster_, host);
   }
   return true;
 }

@@ -2,7 +2,9 @@
 // a copy can be run into the future.
 #pragma once
 
-#include "scheduler-hooks/lanes.hpp"
+#include <unordered_set>
+
+#include "scheduler-hooks/lineup.hpp"
 #include "scheduler-hooks/planner.hpp"
 
 namespace sublet::scheduler {
@@ -37,6 +39,13 @@ struct Standstill {
   bool is_movable = false;  // an owner has displaced it, and it can be rerun
 };
 
+// How much one call decides where the scheduler is crowded. Elsewhere it always decides all.
+enum class Effort {
+  whole,
+  slice,   // a few starts
+  owners,  // only theirs, and only if one of their jobs has come
+};
+
 class Scheduler {
  public:
   const ClusterView& cluster() const { return cluster_; }
@@ -44,6 +53,14 @@ class Scheduler {
   const Reservations& reservations() const { return reservations_; }
   const FairShare& usage() const { return usage_; }
   FairShare& usage() { return usage_; }
+  const Siting& siting_of(const SharedShape& shape) const {
+    return sitings_.get().of(cluster_, shape);
+  }
+
+  // It has too many hosts or lanes to look at every lane in each pass.
+  bool is_crowded() const;
+  // A copy would take so long that an owner would notice.
+  bool is_too_large_to_copy() const;
 
   // Call before each event, and at next_deadline().
   void advance(Time now);
@@ -80,7 +97,9 @@ class Scheduler {
 
   // Takes the jobs that can start now off their lanes, and books what they need. Looks only at the
   // head of each lane, so its cost grows with the number of shapes, not with the number of jobs.
-  Decisions schedule();
+  Decisions schedule(Effort effort = Effort::whole);
+  // Whether schedule() has work left.
+  bool is_due() const { return is_due_; }
   // The same for one job, whatever the order, the limits and the reservations, and on `node` if
   // that is not empty. It needs room all the same, and stays in its lane.
   Decisions start_by_force(JobNumber job, const SharedShape& interned, const std::string& node);
@@ -97,33 +116,49 @@ class Scheduler {
     double cost = 0;  // which is charged unless it stands still
   };
 
+  // Both the hash and the equality, of shapes and of pointers to them.
   struct ByValue {
     using is_transparent = void;
     static const Shape* of(const Shape& shape) { return &shape; }
     static const Shape* of(const SharedShape& shape) { return shape.get(); }
-    bool operator()(const auto& one, const auto& other) const { return *of(one) < *of(other); }
+    std::size_t operator()(const auto& shape) const { return hash_of(*of(shape)); }
+    bool operator()(const auto& one, const auto& other) const { return *of(one) == *of(other); }
   };
 
   void touch();
   void survey();
-  void forget_notes_on(const std::string& host);
+  void count_host(const HostView& host, int sign);
+  void count_words(const HostView& host, int sign);
+  void after_a_change_of_hosts();
+  void take_out(const std::string& host);
+  // Call before the job leaves its lane.
+  void note_leaving(JobNumber job, int priority, const Shape& shape);
 
   ClusterView cluster_;
-  std::set<SharedShape, ByValue> shapes_;
+  std::unordered_set<SharedShape, ByValue, ByValue> shapes_;
   std::size_t shapes_after_sweep_ = 0;
-  Sitings sitings_;
+  // How many nodes each queue has, and how many of them are high slots.
+  std::map<std::string, int> queues_nodes_;
+  std::map<std::string, int> queues_high_slots_;
+  bool are_queues_stirred_ = false;
+  bool has_users_images_ = false;
+  Cache<Sitings> sitings_;
   Lanes lanes_;
+  Cache<Lineup> lineup_;
   Reservations reservations_;
   FairShare usage_;
-  std::map<JobNumber, Running> running_;
+  std::unordered_map<JobNumber, Running> running_;
   std::map<JobNumber, Standstill> standing_still_;
   std::set<std::string> noted_hosts_;  // with a turn, or a reboot to come
   Time next_move_{};
+  Time next_look_for_moves_{};
   Time hosts_return_by_{};
 
   std::optional<Time> wake_at_;
   std::uint64_t version_ = 0;
   bool is_due_ = false;
+  bool has_an_owner_come_ = false;
+  int fruitless_passes_ = 0;
 };
 
 }  // namespace sublet::scheduler

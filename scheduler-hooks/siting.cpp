@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "scheduler-hooks/hooks.hpp"
+#include "scheduler-hooks/shortlist.hpp"
 
 namespace sublet::scheduler {
 
@@ -16,43 +16,43 @@ std::vector<Wish> wishes_of(const Shape& shape) {
   return wishes;
 }
 
-std::vector<Place> suitable_places(const ClusterView& cluster, const Wish& wish, Demands demands) {
-  std::vector<Place> places = all_places(cluster);
-  for (const Requirement& requirement : requirements()) {
-    if (requirement.counts_in < demands) continue;
-    std::erase_if(places, [&](Place place) { return !requirement.is_met(cluster, wish, place); });
+Siting::Siting(const ClusterView& cluster, const Shape& shape, Demands demands) {
+  const auto places_for = [&](const Wish& wish) {
+    if (cluster.is_large())
+      return sample_of(cluster, wish, ranges.emplace_back(range_of(cluster, wish, demands)),
+                       demands);
+    std::vector<Place> places = all_places(cluster);
+    std::erase_if(places,
+                  [&](Place place) { return !meets_requirements(cluster, wish, place, demands); });
+    return places;
+  };
+  for (Wish& wish : wishes_of(shape)) {
+    parts.push_back(places_for(wish));
+    wish.parallel = true;
+    if (wish.request.divisible) pieces = places_for(wish);
   }
-  return places;
 }
 
-Siting::Siting(const ClusterView& cluster, const Shape& shape, Demands demands) {
-  for (Wish& wish : wishes_of(shape)) {
-    parts.push_back(suitable_places(cluster, wish, demands));
-    wish.parallel = true;
-    if (wish.request.divisible) pieces = suitable_places(cluster, wish, demands);
-  }
+Shape need_of(const ClusterView& cluster, const Shape& shape) {
+  const auto knows_user = [&user = shape.user](const ImageView& image) {
+    return image.owner == user || (image.users && image.users->contains(user));
+  };
+  const bool user_matters =
+      cluster.strangers.contains(shape.user) || std::ranges::any_of(cluster.images, knows_user);
+  return {.queue = shape.queue,
+          .parts = shape.parts,
+          .avoids_requeue = shape.avoids_requeue,
+          .user = user_matters ? shape.user : "",
+          .never_preempted = shape.never_preempted,
+          .image = shape.image,
+          .cluster = shape.cluster};
 }
 
 const Siting& Sitings::of(const ClusterView& cluster, const SharedShape& shape) {
   const auto [known, is_new] = by_shape_.try_emplace(shape);
-  if (!is_new) return *known->second;
-  const auto is_restricted = [](const ImageView& image) { return image.users.has_value(); };
-  const bool user_matters =
-      cluster.strangers.contains(shape->user) || std::ranges::any_of(cluster.images, is_restricted);
-  const Shape need{.queue = shape->queue,
-                   .parts = shape->parts,
-                   .avoids_requeue = shape->avoids_requeue,
-                   .user = user_matters ? shape->user : "",
-                   .never_preempted = shape->never_preempted,
-                   .image = shape->image,
-                   .cluster = shape->cluster};
-  known->second = &by_need_.try_emplace(need, cluster, *shape).first->second;
+  if (is_new)
+    known->second = &by_need_.try_emplace(need_of(cluster, *shape), cluster, *shape).first->second;
   return *known->second;
-}
-
-void Sitings::clear() {
-  by_shape_.clear();
-  by_need_.clear();
 }
 
 }  // namespace sublet::scheduler

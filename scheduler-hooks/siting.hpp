@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "scheduler-hooks/cluster_view.hpp"
+#include "scheduler-hooks/host_index.hpp"
 
 namespace sublet::scheduler {
 
@@ -17,30 +17,39 @@ enum class Demands {
   lasting,   // nor those that a manager may see to; failing one refuses a submission
 };
 
-// Those that meet the requirements, in the order of all_places().
-std::vector<Place> suitable_places(const ClusterView& cluster, const Wish& wish,
-                                   Demands demands = Demands::all);
+// Where in a large cluster to look for the nodes of one part.
+struct Range {
+  struct Kind {
+    const HostIndex::Kind* slots = nullptr;
+    std::vector<const ImageView*> images;  // that suit; null for the slot's own system
+  };
+
+  std::vector<Kind> kinds;
+  std::vector<Place> named;  // whose kinds need not suit
+};
 
 // Valid until the hosts, the queues or the images change.
 struct Siting {
+  // Those that meet the requirements, in the order of all_places().
   std::vector<std::vector<Place>> parts;
   std::vector<Place> pieces;  // where a divisible job can be one of several nodes
+  // In a large cluster the lists above are samples: some of each kind, and enough for the job if
+  // there are. These lead to the rest, for each part and then for the pieces. See shortlist.hpp.
+  std::vector<Range> ranges;
 
+  Siting() = default;
   Siting(const ClusterView& cluster, const Shape& shape, Demands demands = Demands::all);
+
+  bool is_sample() const { return !ranges.empty(); }
 };
 
-// Keeps one for all the shapes that differ in nothing that a requirement looks at. A copy is empty,
-// since it belongs to another cluster's hosts.
+// The shape without what no requirement looks at.
+Shape need_of(const ClusterView& cluster, const Shape& shape);
+
+// Keeps one for each need.
 class Sitings {
  public:
-  Sitings() = default;
-  Sitings(const Sitings& /*other*/) {}
-  Sitings& operator=(const Sitings&) = delete;
-  ~Sitings() = default;
-
   const Siting& of(const ClusterView& cluster, const SharedShape& shape);
-  std::size_t size() const { return by_shape_.size(); }
-  void clear();
 
  private:
   std::map<Shape, Siting> by_need_;

@@ -14,8 +14,12 @@ Amounts amounts_of(const Shape& shape) {
 }
 
 Amounts Tally::of(const std::string& queue, Scope scope, const std::string& who) const {
-  const auto sum = sums_.find(std::tie(queue, scope, who));
-  return sum == sums_.end() ? Amounts{} : sum->second;
+  const auto sums = by_queue_.find(queue);
+  if (sums == by_queue_.end()) return {};
+  if (scope == Scope::all) return sums->second.all;
+  const ByName& by_name = scope == Scope::user ? sums->second.users : sums->second.groups;
+  const auto sum = by_name.find(who);
+  return sum == by_name.end() ? Amounts{} : sum->second;
 }
 
 std::uint64_t Tally::of_licence(const std::string& name) const {
@@ -25,20 +29,19 @@ std::uint64_t Tally::of_licence(const std::string& name) const {
 
 void Tally::count(const Shape& shape, int jobs) {
   const Amounts amounts = amounts_of(shape);
-  const auto count_in = [&](const std::string& queue, Scope scope, const std::string& who) {
-    const auto entry = sums_.try_emplace({queue, scope, who}).first;
-    Amounts& sum = entry->second;
+  const auto add_to = [&](Amounts& sum) {
     sum.jobs += jobs;
     sum.cpus += jobs * amounts.cpus;
     sum.gpus += jobs * amounts.gpus;
-    if (sum.jobs == 0) sums_.erase(entry);
+    return sum.jobs;
   };
-  for (const std::string& queue : {shape.queue, std::string()}) {
-    if (queue.empty() && shape.is_admin()) continue;
-    count_in(queue, Scope::all, "");
-    count_in(queue, Scope::user, shape.user);
-    count_in(queue, Scope::group, shape.group);
-  }
+  const auto count_in = [&](Sums& sums) {
+    add_to(sums.all);
+    if (add_to(sums.users[shape.user]) == 0) sums.users.erase(shape.user);
+    if (add_to(sums.groups[shape.group]) == 0) sums.groups.erase(shape.group);
+  };
+  count_in(by_queue_[shape.queue]);
+  if (!shape.is_admin()) count_in(by_queue_[""]);
   for (const auto& [name, number] : shape.licences) licences_[name] += jobs * number;
 }
 

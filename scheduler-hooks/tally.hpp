@@ -1,7 +1,7 @@
 // Sums over a set of jobs, kept up to date as each comes and goes, and the limits on them.
 #pragma once
 
-#include <tuple>
+#include <unordered_map>
 
 #include "common/model/resources.hpp"
 
@@ -43,9 +43,17 @@ class Tally {
   std::uint64_t of_licence(const std::string& name) const;
 
  private:
+  using ByName = std::unordered_map<std::string, Amounts>;
+
+  struct Sums {
+    Amounts all;
+    ByName users;
+    ByName groups;
+  };
+
   void count(const Shape& shape, int jobs);
 
-  std::map<std::tuple<std::string, Scope, std::string>, Amounts, std::less<>> sums_;
+  std::unordered_map<std::string, Sums> by_queue_;
   Licences licences_;
 };
 

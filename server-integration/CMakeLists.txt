@@ -19,10 +19,21 @@ sublet_library(sublet_batch
 
 add_subdirectory(store)
 
+sublet_library(sublet_relay_tree SOURCES relays/tree.cpp USES sublet_model sublet_store_messages)
+
 sublet_program(sublet-server
-  SOURCES forecaster.cpp links/clients.cpp links/host_links.cpp links/request_lanes.cpp main.cpp
-          outbox.cpp requests.cpp server.cpp server_requests.cpp takeover.cpp terminals.cpp
-  USES sublet_batch sublet_delivery sublet_gate sublet_store CLI11::CLI11)
+  SOURCES forecaster.cpp links/clients.cpp links/host_links.cpp links/relayed_links.cpp
+          links/request_lanes.cpp main.cpp outbox.cpp pacer.cpp relays/desk.cpp requests.cpp
+          server.cpp server_requests.cpp takeover.cpp terminals.cpp
+  USES sublet_batch sublet_delivery sublet_gate sublet_relay_tree sublet_store CLI11::CLI11)
+
+# In a heap of gigabytes, glibc's allocator takes a third of the server's time. The sanitizers bring
+# their own.
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS SUBLET_SANITIZED)
+else()
+  target_link_libraries(sublet-server PRIVATE ${MIMALLOC_LIBRARY})
+endif()
 
 add_subdirectory(clusters)
 add_subdirectory(images)

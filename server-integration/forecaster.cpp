@@ -19,6 +19,7 @@ constexpr int pause_per_effort = 20;
 constexpr Milliseconds shortest_pause = 200ms;
 // A wait can become too long while nothing happens.
 constexpr Milliseconds longest_pause = 1min;
+constexpr Milliseconds pause_between_flags = 50ms;
 constexpr std::ptrdiff_t most_questions_per_user = 8;
 constexpr int niceness = 10;
 
@@ -91,7 +92,14 @@ void Forecaster::review() {
   pause_.start(next_pause_, [this] { on_event_([this] { look_ahead(); }); });
 }
 
+void Forecaster::flag_jobs_from(JobNumber first) {
+  const JobNumber next = batch_.flag_jobs_from(first);
+  if (next == 0) return pause_.start(longest_pause, [this] { review(); });
+  pause_.start(pause_between_flags, [this, next] { on_event_([&] { flag_jobs_from(next); }); });
+}
+
 void Forecaster::look_ahead() {
+  if (batch_.scheduler().is_too_large_to_copy()) return flag_jobs_from(0);
   forecast_version_ = batch_.scheduler().version();
   const Milliseconds began = os::uptime();
   forecasting_.start<Prospects>(

@@ -27,6 +27,7 @@ class Forecaster {
 
   void answer_next();
   void look_ahead();
+  void flag_jobs_from(JobNumber first);
 
   Batch& batch_;
   OnEvent on_event_;

@@ -1,5 +1,6 @@
 // sublet-server keeps the queues and the jobs, and answers TORQUE's commands.
 #include <fcntl.h>
+#include <mimalloc.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -32,6 +33,14 @@ void serve(const os::ClusterDir& dir, os::Fd lock, const std::function<void()>& 
   if (!lock) lock = os::lock_pid_file(dir.server_pid());
   ::fcntl(lock.get(), F_SETFD, FD_CLOEXEC);
   log::rotate(dir.server_log());
+#ifndef SUBLET_SANITIZED
+  // With small pages, a large cluster's server spends a third of its time on misses of the TLB.
+  // Giving memory back would split the huge ones again.
+  if (exists(dir.server_config())) {
+    mi_option_enable(mi_option_large_os_pages);
+    mi_option_disable(mi_option_allow_decommit);
+  }
+#endif
   const std::unique_ptr<Store> store = take_store(dir, ready);
   wire::EventLoop loop;
   std::optional<Server> server;

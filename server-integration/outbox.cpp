@@ -34,7 +34,8 @@ wire::Callback Outbox::hold(pb::Reply reply, Respond respond, bool changes_nothi
   }
   replies_[++last_reply_] = std::move(held);
   return [this, id = last_reply_] {
-    if (const auto stored = replies_.extract(id)) stored.mapped().respond(stored.mapped().reply);
+    if (const auto stored = replies_.extract(id))
+      stored.mapped().respond(std::move(stored.mapped().reply));
   };
 }
 

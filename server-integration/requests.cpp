@@ -78,6 +78,8 @@ bool changes_nothing(const pb::Request& request) {
       return request.image_command().verb() <= pb::ImageCommand::SHOW;
     case pb::Request::kClusterCommand:
       return only_looks(request.cluster_command());
+    case pb::Request::kRelayCommand:
+      return request.relay_command().verb() == pb::RelayCommand::LIST;
     case pb::Request::kReboot:
       return request.reboot().verb() == pb::RebootCommand::SHOW;
     default:
@@ -88,6 +90,9 @@ bool changes_nothing(const pb::Request& request) {
 pb::Reply answer(const pb::Request& request, const Caller& caller, Batch& batch, Store& store) {
   pb::Reply reply;
   std::vector<std::string> warnings;
+  const auto cursor = [&] {
+    return request.has_cursor() ? &(*reply.mutable_cursor() = request.cursor()) : nullptr;
+  };
   if (request.has_submit()) {
     Batch::Receipt receipt = batch.submit(request.submit(), caller);
     reply.set_job_id(batch.settings().job_id(batch.jobs().at(receipt.job).record));
@@ -100,10 +105,10 @@ pb::Reply answer(const pb::Request& request, const Caller& caller, Batch& batch,
   } else if (request.has_change_job()) {
     warnings = change_job(request.change_job(), caller, batch, store);
   } else if (request.has_manage() && request.manage().settings_only()) {
-    *reply.mutable_objects() = list_node_settings(batch, request.manage().name());
+    *reply.mutable_objects() = list_node_settings(batch, request.manage().name(), cursor());
   } else if (request.has_manage() && request.manage().verb() == pb::Manage::LIST) {
     *reply.mutable_objects() =
-        list_objects(batch, request.manage().kind(), request.manage().name());
+        list_objects(batch, request.manage().kind(), request.manage().name(), cursor());
   } else if (request.has_manage()) {
     warnings = manage(batch, request.manage(), caller);
   } else if (request.has_owner_command()) {
@@ -111,7 +116,7 @@ pb::Reply answer(const pb::Request& request, const Caller& caller, Batch& batch,
   } else if (request.has_maintenance()) {
     return manage_maintenance(batch, request.maintenance(), caller);
   } else if (request.has_status()) {
-    *reply.mutable_status() = cluster_status(batch, caller);
+    *reply.mutable_status() = cluster_status(batch, caller, cursor());
   } else {
     fail(Fault::bad_request, "this server is too old for that request");
   }

@@ -53,13 +53,8 @@ bool is_own_address(const std::string& address) {
 // cannot choose and which needs no DNS.
 std::string name_at(const Batch& batch, const std::string& address) {
   if (is_own_address(address)) return "";
-  std::string name = address;
-  for (const auto& [known, host] : batch.hosts()) {
-    if (host.description.link_address() != address) continue;
-    if (host.connected) return known;
-    name = known;
-  }
-  return name;
+  const HostState* host = batch.host_at(address);
+  return host == nullptr ? address : host->name();
 }
 
 }  // namespace
@@ -81,12 +76,15 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, S
           {std::bind_front(&Server::send, this), std::bind_front(&Server::on_store_trouble, this)}),
       lanes_(loop, std::bind_front(&Server::take_turn, this)),
       deadline_(loop),
+      pacer_(loop, std::bind_front(&Server::start_some_jobs, this)),
       file_check_(loop),
       probe_(loop),
       program_checks_(loop, {.at_once = 4, .room = 100}),
       directory_(loop),
       output_(loop),
       hosts_(loop, batch_.counters().epoch, host_events()),
+      relays_(batch_, hosts_, stored.entries,
+              [this](const std::string& host) { return gate_ ? gate_->key_of(host) : ""; }),
       clients_(loop, dir, directory_,
                {.on_request = std::bind_front(&Server::on_request, this),
                 .on_host = std::bind_front(&HostLinks::add_local, &hosts_),
@@ -148,7 +146,10 @@ HostLinks::Events Server::host_events() {
     batch_.check_host(description, address);
   };
   events.on_connected = [this](const pb::FromHost& snapshot, const std::string& address) {
-    on_event([&] { batch_.host_connected(snapshot, address); });
+    on_event([&] {
+      batch_.host_connected(snapshot, address);
+      relays_.on_change_of(snapshot.description().name());
+    });
     send_tickets(batch_.hosts().at(snapshot.description().name()), "");
     images_.on_report(snapshot.description().name(), snapshot);
   };
@@ -156,6 +157,7 @@ HostLinks::Events Server::host_events() {
     on_event([&] { batch_.host_reported(host, report); });
     hosts_.take_answers(host, report);
     images_.on_report(host, report);
+    relays_.on_report(host, report);
     for (const pb::JobCall& call : report.job_calls()) on_job_call(host, call);
   };
   events.on_disconnected = [this](const std::string& host, const std::string& why) {
@@ -171,20 +173,44 @@ HostLinks::Events Server::host_events() {
   events.lease_of = [this](const std::string& host) {
     return Milliseconds(batch_.hosts().at(host).description.lease_ms());
   };
+  events.judge = [this](const std::string& relay, const pb::Relayed::Arrival& arrival) {
+    return gate_->judge(arrival, relays_.may_carry(relay, arrival.host())
+                                     ? ""
+                                     : fmt::format("{} is no relay of host {}", relay,
+                                                   printable(arrival.host().substr(0, 100))));
+  };
+  events.together = std::bind_front(&Server::in_one_commit, this);
   return events;
 }
 
 void Server::advance() { batch_.advance(time_now()); }
 
 void Server::on_event(const wire::Callback& event, wire::Callback then) {
-  advance();
+  if (!gathers_events_) advance();
   event();
-  commit(std::move(then));
+  if (!gathers_events_ || then) commit(std::move(then));
 }
 
-void Server::commit(wire::Callback then) {
+void Server::in_one_commit(const wire::Callback& events) {
+  if (gathers_events_) return events();
+  on_event([&] {
+    gathers_events_ = true;
+    events();
+    gathers_events_ = false;
+  });
+}
+
+bool Server::start_some_jobs(wire::Callback on_stored) {
+  advance();
+  commit(std::move(on_stored), scheduler::Effort::slice);
+  return batch_.are_starts_due();
+}
+
+void Server::commit(wire::Callback then, scheduler::Effort effort) {
   reboots_.review();
-  Effects effects = batch_.take_effects();
+  Effects effects = batch_.take_effects(effort);
+  if (batch_.are_starts_due() && batch_.scheduler().is_crowded()) pacer_.ask_for_a_pass();
+  relays_.add_to(effects);
   const std::vector<Reboots::Order> reboots = reboots_.take_effects(effects);
   if (effects.probe) run_probe(*effects.probe);
   for (const JobEvent& event : effects.job_events) {
@@ -274,6 +300,7 @@ void Server::take_probe(const os::ScriptResult& result) {
 
 void Server::send(const HostOrder& order) {
   if (order.message.has_network()) return send_plan(order.message.network().serial(), order.host);
+  if (order.message.has_route()) return relays_.send_route(order.host);
   if (!order.message.has_start()) return hosts_.send(order.host, order.message);
   const RunId run = wire::to_model(order.message.start().run());
   const auto index = batch_.part_on(order.host, run);
@@ -281,8 +308,9 @@ void Server::send(const HostOrder& order) {
   const Job& job = *batch_.placed_job(run);
   if (!job.record.has_ticket() || tickets_.valid_cache(job.record.principal())) {
     pb::ToHost message;
-    *message.mutable_start() =
-        start_order(batch_, job, *index, contents_of(reader_of(store_, true), job.record).value());
+    JobContents contents = contents_of(reader_of(store_, true), job.record).value();
+    accounting_.note_details(job.number(), contents.details);
+    *message.mutable_start() = start_order(batch_, job, *index, std::move(contents));
     if (wire::protocol_needed(message.start()) >
         wire::protocol_of(batch_.hosts().at(order.host).description))
       return fail_start_soon(
@@ -294,6 +322,7 @@ void Server::send(const HostOrder& order) {
     hosts_.send(order.host, std::move(message));
   }
   send_ticket(job, *index);
+  if (batch_.cluster().owner_queues.contains(job.record.queue())) hosts_.dispatch();
 }
 
 // As it is now, or it could undo a newer one that has gone with a start.

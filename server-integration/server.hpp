@@ -12,6 +12,8 @@
 #include "server-integration/links/host_links.hpp"
 #include "server-integration/links/request_lanes.hpp"
 #include "server-integration/outbox.hpp"
+#include "server-integration/pacer.hpp"
+#include "server-integration/relays/desk.hpp"
 #include "server-integration/site/accounting.hpp"
 #include "server-integration/site/event_hooks.hpp"
 #include "server-integration/site/mail.hpp"
@@ -33,8 +35,11 @@ class Server {
   void advance();
   // Runs one event at the present time, and commits what it changed.
   void on_event(const wire::Callback& event, wire::Callback then = {});
+  // The events within that need no `then` share one commit.
+  void in_one_commit(const wire::Callback& events);
   // Sends the orders and calls `then` once the changes so far are on disk.
-  void commit(wire::Callback then = {});
+  void commit(wire::Callback then = {}, scheduler::Effort effort = scheduler::Effort::owners);
+  bool start_some_jobs(wire::Callback on_stored);
   void on_store_trouble(const std::set<JobNumber>& refused);
   // The next commit takes along what has changed in the server's small files.
   void stir_files();
@@ -75,12 +80,15 @@ class Server {
   Outbox outbox_;
   RequestLanes lanes_;
   wire::Timer deadline_;
+  Pacer pacer_;
+  bool gathers_events_ = false;
   wire::Timer file_check_;
   wire::Errand probe_;
   Turns program_checks_;
   accounts::Directory directory_;
   delivery::OutputWriter output_;
   HostLinks hosts_;
+  RelayDesk relays_;
   Clients clients_;
   TicketKeeper tickets_;
   ImageDesk images_;

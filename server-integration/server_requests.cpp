@@ -66,8 +66,8 @@ void Server::on_request(const Caller& caller, const pb::Request& request, const 
 
 void Server::take_turn(const Caller& caller, const pb::Request& request, const Respond& respond) {
   const Respond when_stored = [this, respond,
-                               only_reads = changes_nothing(request)](const pb::Reply& reply) {
-    commit(outbox_.hold(reply, respond, only_reads));
+                               only_reads = changes_nothing(request)](pb::Reply reply) {
+    commit(outbox_.hold(std::move(reply), respond, only_reads));
   };
   advance();
   refuse_on_error(caller, when_stored, [&] {
@@ -117,11 +117,13 @@ void Server::carry_out(const Caller& caller, const pb::Request& request, const R
   if (request.has_host_command()) return command_host(caller, request.host_command(), respond);
   if (request.has_invitation()) return respond(with_text(invite(caller, request.invitation())));
   if (request.has_manage()) return run_qmgr(caller, request, respond);
+  if (request.has_relay_command())
+    return respond(relays_.on_request(request.relay_command(), caller));
   if (request.has_reboot()) return respond(reboots_.on_request(request.reboot(), caller));
   if (!request.has_slot_command()) {
     pb::Reply reply = answer(request, caller, batch_, store_);
     if (reply.has_status()) reply.mutable_status()->set_trouble(outbox_.trouble());
-    return respond(reply);
+    return respond(std::move(reply));
   }
   authorise(batch_, request.slot_command(), caller);
   pb::ToHost::Call call;
@@ -192,7 +194,7 @@ void Server::run_qmgr(const Caller& caller, const pb::Request& request, const Re
     pb::Reply reply = answer(request, caller, batch_, store_);
     if (command.kind() == pb::Manage::SERVER && reply.objects().objects_size() > 0)
       event_hooks_.show(*reply.mutable_objects()->mutable_objects(0));
-    return respond(reply);
+    return respond(std::move(reply));
   }
   const auto checked = [this, caller, command, respond](const std::optional<std::string>& fault) {
     advance();
@@ -237,6 +239,7 @@ void Server::command_host(const Caller& caller, pb::HostCommand command, const R
       hosts_.await_return(host);
     }
     if (gate_) gate_->revoke(host);
+    relays_.on_change_of(host);
     stir_files();
   }
   respond({});

@@ -15,6 +15,7 @@ sublet_library(sublet_vm_slots
           libvirt/private_daemon.cpp libvirt_driver.cpp machine.cpp probes.cpp qemu/paging.cpp
           qemu/qemu_machine.cpp xen/xen_machine.cpp xen/xenstore.cpp
   USES sublet_driver sublet_os_dynamic sublet_vm_messages)
-target_link_libraries(sublet_vm_slots PRIVATE PkgConfig::LIBARCHIVE PkgConfig::LIBVIRT)
+target_link_libraries(sublet_vm_slots PRIVATE PkgConfig::LIBARCHIVE)
+target_include_directories(sublet_vm_slots SYSTEM PRIVATE ${LIBVIRT_INCLUDE_DIRS})
 set_source_files_properties(libvirt/private_daemon.cpp PROPERTIES
   COMPILE_DEFINITIONS SUBLET_LIBVIRT_DRIVERS="${LIBVIRT_LIBDIR}/libvirt/connection-driver")

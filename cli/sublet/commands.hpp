@@ -31,6 +31,7 @@ void add_joining_commands(Command sublet);
 void add_host_commands(Command sublet);
 void add_reclaim_commands(Command sublet);
 void add_reboot_command(Command sublet);
+void add_relay_commands(Command sublet);
 void add_backup_commands(Command sublet);
 void add_why_command(Command sublet);
 void add_maintenance_commands(Command sublet);

@@ -34,6 +34,23 @@ void start_daemon(const os::ClusterDir& dir, std::string_view program, const os:
   fail("{} did not start: {}", program, news.empty() ? os::last_lines(log_path, 5) : news);
 }
 
+// A daemon that has been killed keeps its lock until the kernel has freed its memory.
+bool is_running(const os::Path& pid_file) {
+  constexpr std::size_t flags = 6;  // after the command's name; see proc(5)
+  constexpr std::size_t pending_signals = 28;
+  constexpr std::uint64_t exiting_or_signalled = 0x404;
+  const auto daemon = os::pid_file_holder(pid_file);
+  if (!daemon) return false;
+  const std::string stat = os::try_read_file(fmt::format("/proc/{}/stat", *daemon)).value_or("");
+  const auto fields = words(std::string_view(stat).substr(stat.rfind(')') + 1));
+  const auto has = [&fields](std::size_t field, std::uint64_t bits) {
+    return fields.size() > field && (parse_unsigned(fields[field]).value_or(0) & bits) != 0;
+  };
+  if (has(pending_signals, 1U << (SIGKILL - 1)) || has(flags, exiting_or_signalled))
+    os::signal_and_wait(*daemon, 0, 30s);
+  return os::pid_file_holder(pid_file).has_value();
+}
+
 }  // namespace
 
 bool has_host(const os::ClusterDir& dir) {
@@ -111,7 +128,7 @@ std::vector<std::string> in_delegated_scope() {
 }
 
 void start_server(const os::ClusterDir& dir) {
-  if (!os::pid_file_holder(dir.server_pid())) start_daemon(dir, "sublet-server", dir.server_log());
+  if (!is_running(dir.server_pid())) start_daemon(dir, "sublet-server", dir.server_log());
 }
 
 bool report_waiting_server(const os::ClusterDir& dir) {
@@ -121,7 +138,7 @@ bool report_waiting_server(const os::ClusterDir& dir) {
 }
 
 void start_hostd(const os::ClusterDir& dir) {
-  if (os::pid_file_holder(dir.hostd_pid())) return;
+  if (is_running(dir.hostd_pid())) return;
   std::filesystem::remove(dir.host_link());  // the last daemon's word
   start_daemon(dir, "sublet-hostd", dir.hostd_log());
 }

@@ -1,6 +1,6 @@
 sublet_library(sublet_torque
-  SOURCES attribute.cpp calls.cpp command.cpp markup.cpp names.cpp options.cpp selection.cpp
-          start_time.cpp text_file.cpp
+  SOURCES attribute.cpp calls.cpp command.cpp markup.cpp mom_hierarchy.cpp names.cpp options.cpp
+          selection.cpp start_time.cpp text_file.cpp
           qmgr/grammar.cpp qmgr/import.cpp qmgr/listing.cpp qmgr/nodes_file.cpp qmgr/statements.cpp
           qstat/layout.cpp qstat/summaries.cpp
           qsub/directives.cpp qsub/interactive.cpp qsub/paths.cpp qsub/settings.cpp

@@ -70,11 +70,18 @@ void for_each_page(wire::Client& client, const pb::ListJobs& query,
                    const std::function<void(const pb::JobPage&)>& take) {
   pb::Request request;
   *request.mutable_list_jobs() = query;
-  do {
-    const pb::Reply reply = list(client, request);
+  pb::Reply reply = list(client, request);
+  while (reply.jobs().cursor() != 0) {
     request.mutable_list_jobs()->set_cursor(reply.jobs().cursor());
+    client.ask(request);
     take(reply.jobs());
-  } while (request.list_jobs().cursor() != 0);
+    try {
+      reply = client.await_reply();
+    } catch (const wire::Unreachable&) {
+      reply = list(client, request);
+    }
+  }
+  take(reply.jobs());
 }
 
 pb::Objects list_objects(wire::Client& client, pb::Manage::Kind kind, const std::string& name) {

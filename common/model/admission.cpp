@@ -1,5 +1,7 @@
 #include "common/model/admission.hpp"
 
+#include <algorithm>
+
 namespace sublet {
 namespace {
 
@@ -8,6 +10,26 @@ namespace {
 bool counts_against(const SlotLoad& slot, const SlotLoad& other) {
   if (slot.priority == Priority::high) return other.priority != Priority::low;
   return slot.priority == Priority::normal || !other.parked;
+}
+
+// The sum of the claims that a job for `slot` has to fit beside.
+SlotLoad rivals_of(const SlotLoad& slot, const HostLoad& host) {
+  SlotLoad rivals;
+  for (const SlotLoad& other : host.slots) {
+    if (other.jobs == 0) continue;
+    // A parked slot lends its CPUs, and keeps the rest.
+    if (counts_against(slot, other) || other.parked) {
+      rivals.memory += other.memory;
+      rivals.gpus += other.gpus;
+      rivals.scratch += other.scratch;
+    }
+    if (!counts_against(slot, other)) continue;
+    rivals.jobs += other.jobs;
+    rivals.exclusive_jobs += other.exclusive_jobs;
+    rivals.preempted_jobs += other.priority == Priority::low ? other.preempted_jobs : 0;
+    rivals.cpus += other.cpus;
+  }
+  return rivals;
 }
 
 }  // namespace
@@ -47,25 +69,14 @@ std::optional<Obstacle> obstacle(const HostLoad& host, std::size_t slot, const D
   if (wanted.parked) return Obstacle::parked;
   if (host.reclaimed && wanted.priority == Priority::low) return Obstacle::owner;
 
-  SlotLoad rivals;
   for (const SlotLoad& other : host.slots) {
-    if (other.jobs == 0) continue;
-    // A parked slot lends its CPUs, and keeps the rest.
-    if (counts_against(wanted, other) || other.parked) {
-      rivals.memory += other.memory;
-      rivals.gpus += other.gpus;
-      rivals.scratch += other.scratch;
-    }
-    if (!counts_against(wanted, other)) continue;
-    if (host.sharing == Sharing::whole && &other != &wanted) {
-      const bool lent = wanted.priority == Priority::low && other.priority == Priority::high;
-      return lent ? Obstacle::owner : Obstacle::sibling;
-    }
-    rivals.jobs += other.jobs;
-    rivals.exclusive_jobs += other.exclusive_jobs;
-    rivals.preempted_jobs += other.priority == Priority::low ? other.preempted_jobs : 0;
-    rivals.cpus += other.cpus;
+    if (host.sharing != Sharing::whole || &other == &wanted || other.jobs == 0 ||
+        !counts_against(wanted, other))
+      continue;
+    const bool lent = wanted.priority == Priority::low && other.priority == Priority::high;
+    return lent ? Obstacle::owner : Obstacle::sibling;
   }
+  const SlotLoad rivals = rivals_of(wanted, host);
   if (rivals.preempted_jobs > 0) return Obstacle::preempted_jobs;
   if (rivals.exclusive_jobs > 0 || (demand.exclusive && rivals.jobs > 0))
     return Obstacle::exclusive;
@@ -75,6 +86,13 @@ std::optional<Obstacle> obstacle(const HostLoad& host, std::size_t slot, const D
   if (demand.scratch > 0 && rivals.scratch + demand.scratch > host.scratch)
     return Obstacle::scratch;
   return std::nullopt;
+}
+
+Demand headroom(const HostLoad& host, std::size_t slot) {
+  const SlotLoad rivals = rivals_of(host.slots[slot], host);
+  return {.cpus = host.cpus - std::min(host.cpus, rivals.cpus),
+          .memory = host.memory - std::min(host.memory, rivals.memory),
+          .gpus = host.gpus - std::min(host.gpus, rivals.gpus)};
 }
 
 std::string_view describe(Obstacle obstacle) {

@@ -73,6 +73,9 @@ struct HostLoad {
 
 std::optional<Obstacle> obstacle(const HostLoad& host, std::size_t slot, const Demand& demand);
 
+// The most CPUs, memory and GPUs that one more job could have, where obstacle() would admit one.
+Demand headroom(const HostLoad& host, std::size_t slot);
+
 // Completes "the slot ...".
 std::string_view describe(Obstacle obstacle);
 

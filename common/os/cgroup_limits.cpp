@@ -31,6 +31,12 @@ const char* swap_setting(const Cgroup::Branch& branch) {
   return branch.unified() ? "memory.swap.max" : "memory.memsw.limit_in_bytes";
 }
 
+// For what is set at each start of a job. libcgroup reads /proc/mounts at every call.
+void write(const Cgroup::Branch& branch, const char* setting, const std::string& value) {
+  if (!try_write_control(branch.path() / setting, value))
+    fail_errno("cannot set {} of {}", setting, branch.path().string());
+}
+
 // Only values go through libcgroup. Its call that creates a v2 group also enables controllers in
 // every ancestor, and those are not ours to change.
 void set(const Cgroup::Branch& branch, const std::string& setting, const std::string& value) {
@@ -55,15 +61,15 @@ void limit_memory(const Cgroup& group, Bytes limit, Bytes swap) {
   const bool limits_swap = limit > 0 && swap < any_swap - limit;
   // v1 wants the limit with swap at or above the one without, at every moment. And v2 kills if it
   // cannot get beneath a new limit, so the way into swap is closed last.
-  if (counts_swap && !limits_swap) set(*branch, swap_setting(*branch), none);
+  if (counts_swap && !limits_swap) write(*branch, swap_setting(*branch), none);
   if (branch->unified()) {
-    set(*branch, "memory.max", value);
-    set(*branch, "memory.high", none);  // which page_out lowers before Linux 5.19
+    write(*branch, "memory.max", value);
+    write(*branch, "memory.high", none);  // which page_out lowers before Linux 5.19
   } else {
-    set(*branch, "memory.limit_in_bytes", value);
+    write(*branch, "memory.limit_in_bytes", value);
   }
   if (counts_swap && limits_swap)
-    set(*branch, swap_setting(*branch), std::to_string(branch->unified() ? swap : limit + swap));
+    write(*branch, swap_setting(*branch), std::to_string(branch->unified() ? swap : limit + swap));
 }
 
 bool can_limit_swap(const Cgroup& group) {
@@ -73,7 +79,8 @@ bool can_limit_swap(const Cgroup& group) {
 
 void limit_processes(const Cgroup& group, std::uint64_t limit) {
   if (const auto* branch = group.branch_of("pids"))
-    set(*branch, "pids.max", limit > 0 && limit <= most_processes ? std::to_string(limit) : "max");
+    write(*branch, "pids.max",
+          limit > 0 && limit <= most_processes ? std::to_string(limit) : "max");
 }
 
 void pin_to_cpus(const Cgroup& group, std::span<const unsigned> cpus) {
@@ -82,13 +89,13 @@ void pin_to_cpus(const Cgroup& group, std::span<const unsigned> cpus) {
   const std::string list = format_cpu_list(cpus);
   // On v1 the groups beneath do not follow, and must stay within this one at every moment.
   if (!branch->unified() && hard_link_count(branch->path()) > 2) {
-    set(*branch, "cpuset.cpus",
-        fmt::format("{},{}", list, trim(read_file(branch->path() / "cpuset.cpus"))));
+    write(*branch, "cpuset.cpus",
+          fmt::format("{},{}", list, trim(read_file(branch->path() / "cpuset.cpus"))));
     for (const auto& entry : std::filesystem::directory_iterator(branch->path())) {
       if (entry.is_directory()) try_write_control(entry.path() / "cpuset.cpus", list);
     }
   }
-  set(*branch, "cpuset.cpus", list);
+  write(*branch, "cpuset.cpus", list);
 }
 
 void limit_cpu_percent(const Cgroup& group, unsigned percent) {

@@ -12,6 +12,7 @@
 #include <csignal>
 
 #include "common/model/text.hpp"
+#include "common/os/descriptor_limit.hpp"
 
 namespace sublet::os {
 namespace {
@@ -64,6 +65,7 @@ class Launch {
     }
     for (int target = 0; target < count; ++target) ::dup2(command_.descriptors[target], target);
     close_all_but(failure, count);
+    restore_descriptor_limit();
     ::execve(arguments_[0], arguments_.data(),
              environment_.empty() ? environ : environment_.data());
     const char cause = static_cast<char>(errno);

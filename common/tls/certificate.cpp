@@ -86,14 +86,18 @@ bool has_issued(std::string_view authority, std::string_view certificate) {
   return verdict == 1;
 }
 
+std::string key_fingerprint_of(const X509* certificate) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  if (X509_pubkey_digest(certificate, EVP_sha256(), bytes_of(digest), nullptr) != 1) digest.clear();
+  return digest;
+}
+
 Certificate inspect(std::string_view certificate) {
   const Owned<X509> parsed = read_certificate(certificate);
   std::array<char, 256> name{};
   X509_NAME_get_text_by_NID(X509_get_subject_name(parsed.get()), NID_commonName, name.data(),
                             name.size());
-  std::string key(SHA256_DIGEST_LENGTH, '\0');
-  check(X509_pubkey_digest(parsed.get(), EVP_sha256(), bytes_of(key), nullptr) == 1, "hash a key");
-  return {name.data(), fingerprint_of(parsed.get()), key,
+  return {name.data(), fingerprint_of(parsed.get()), key_fingerprint_of(parsed.get()),
           to_instant(X509_get0_notBefore(parsed.get())) + backdating,
           to_instant(X509_get0_notAfter(parsed.get()))};
 }

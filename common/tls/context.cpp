@@ -71,6 +71,28 @@ int verify_server(X509_STORE_CTX* check, void* state) {
   return 0;
 }
 
+int verify_key(X509_STORE_CTX* check, void* state) {
+  const std::string shown = key_fingerprint_of(X509_STORE_CTX_get0_cert(check));
+  if (!shown.empty() && shown == static_cast<const State*>(state)->fingerprint) return 1;
+  X509_STORE_CTX_set_error(check, X509_V_ERR_CERT_REJECTED);
+  return 0;
+}
+
+std::shared_ptr<State> make_client(int (*verify)(X509_STORE_CTX*, void*), std::string fingerprint,
+                                   std::string_view protocol,
+                                   const std::optional<Identity>& identity) {
+  auto state = make_state(false);
+  SSL_CTX* context = state->context.get();
+  if (identity) use_identity(context, *identity);
+  state->fingerprint = std::move(fingerprint);
+  SSL_CTX_set_cert_verify_callback(context, verify, state.get());
+  state->protocols = listed(protocol);
+  check(SSL_CTX_set_alpn_protos(context, bytes_of(state->protocols),
+                                static_cast<unsigned>(state->protocols.size())) == 0,
+        "set up TLS");
+  return state;
+}
+
 unsigned write_key(const SSL* session, const std::string& name, unsigned char* key, unsigned room) {
   const auto secret = state_of(session).find_key(name);
   if (!secret || secret->empty() || room < SHA256_DIGEST_LENGTH) return 0;
@@ -114,16 +136,12 @@ Context Context::client(std::string_view authority, std::string_view protocol,
 
 Context Context::pinned_client(std::string fingerprint, std::string_view protocol,
                                const std::optional<Identity>& identity) {
-  auto state = make_state(false);
-  SSL_CTX* context = state->context.get();
-  if (identity) use_identity(context, *identity);
-  state->fingerprint = std::move(fingerprint);
-  SSL_CTX_set_cert_verify_callback(context, verify_server, state.get());
-  state->protocols = listed(protocol);
-  check(SSL_CTX_set_alpn_protos(context, bytes_of(state->protocols),
-                                static_cast<unsigned>(state->protocols.size())) == 0,
-        "set up TLS");
-  return Context(std::move(state));
+  return Context(make_client(verify_server, std::move(fingerprint), protocol, identity));
+}
+
+Context Context::client_of(std::string key_fingerprint, std::string_view protocol,
+                           const Identity& identity) {
+  return Context(make_client(verify_key, std::move(key_fingerprint), protocol, identity));
 }
 
 Context Context::shared_key_server(KeyFinder find_key) {

@@ -13,6 +13,8 @@ namespace sublet::tls {
 constexpr std::string_view host_protocol = "sublet-host";
 constexpr std::string_view join_protocol = "sublet-join";
 constexpr std::string_view user_protocol = "sublet-user";
+// And a relay's.
+constexpr std::string_view relay_protocol = "sublet-relay";
 
 // Keys and certificates are PEM text throughout. One text may hold both.
 struct Identity {
@@ -36,6 +38,9 @@ class Context {
   // The same, for one who knows only the authority's SHA-256 fingerprint.
   static Context pinned_client(std::string fingerprint, std::string_view protocol,
                                const std::optional<Identity>& identity = std::nullopt);
+  // Talks only to whoever holds the key that has this fingerprint.
+  static Context client_of(std::string key_fingerprint, std::string_view protocol,
+                           const Identity& identity);
 
   // No certificates: each end proves that it knows a long random secret. The name, of at most 128
   // characters, travels in the clear.

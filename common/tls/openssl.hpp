@@ -27,7 +27,7 @@ struct Context::State {
   Owned<SSL_CTX> context;
   bool is_server = false;
   std::string protocols;    // as ALPN lists them
-  std::string fingerprint;  // of the authority that a client trusts
+  std::string fingerprint;  // of the authority, or of the one key, that a client trusts
   std::string key_name;
   KeyFinder find_key;  // set if, and only if, the ends share a key
 };
@@ -53,5 +53,6 @@ std::string to_pem(const X509* certificate);
 std::string to_pem(const EVP_PKEY* key);
 
 std::string fingerprint_of(const X509* certificate);
+std::string key_fingerprint_of(const X509* certificate);
 
 }  // namespace sublet::tls

@@ -30,8 +30,12 @@ Channel::Channel(EventLoop& loop, os::Fd descriptor, Framing framing, Handlers h
 }
 
 void Channel::send(const google::protobuf::MessageLite& message, std::vector<os::Fd> descriptors) {
+  send_serialized(message.SerializeAsString(), std::move(descriptors));
+}
+
+void Channel::send_serialized(std::string_view message, std::vector<os::Fd> descriptors) {
   if (!readable_ || closing_) return;
-  outgoing_.push_back({frame(message.SerializeAsString(), framing_), std::move(descriptors)});
+  outgoing_.push_back({frame(message, framing_), std::move(descriptors)});
   backlog_ += outgoing_.back().bytes.size();
   if (!writable_) write_some();
 }

@@ -44,6 +44,7 @@ class Channel {
 
   // Descriptors can travel on Unix sockets only.
   void send(const google::protobuf::MessageLite& message, std::vector<os::Fd> descriptors = {});
+  void send_serialized(std::string_view message, std::vector<os::Fd> descriptors = {});
 
   // The oldest of the descriptors that came with the messages so far; fewer if fewer came.
   std::vector<os::Fd> take_descriptors(std::size_t count);

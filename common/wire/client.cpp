@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <utility>
 
 #include "common/os/socket.hpp"
 #include "common/wire/login.pb.h"
@@ -29,15 +30,43 @@ bool releases_as_manager(const os::ClusterDir& dir, const pb::Request& request) 
 }  // namespace
 
 pb::Reply Client::call(pb::Request request) {
+  if (request.has_status() || request.manage().kind() == pb::Manage::NODE) request.set_cursor("");
+  ask(request);
+  pb::Reply whole = await_reply();
+  while (!whole.cursor().empty()) {
+    request.set_cursor(std::exchange(*whole.mutable_cursor(), ""));
+    ask(request);
+    whole.MergeFrom(await_reply());
+  }
+  return whole;
+}
+
+void Client::ask(pb::Request& request) {
   request.set_version(protocol_needed(request));
   if (request.ByteSizeLong() > largest_message) {
     fail(Fault::bad_request, "the request is larger than {}", format_size(largest_message));
   }
+  if (is_reply_due_) disconnect();
   if (!socket_) connect(request);
-  pb::Reply reply;
-  if (!reply.ParseFromString(exchange(request.SerializeAsString()))) {
-    fail("the server's reply cannot be read");
+  is_reply_due_ = true;
+  const std::string framed = frame(request.SerializeAsString());
+  for (std::string_view rest = framed; !rest.empty();) {
+    const ssize_t count = os::send_with_descriptors(socket_.get(), rest, {});
+    if (count < 0 && errno != EINTR) break;  // the server may have said why
+    if (count > 0) rest.remove_prefix(count);
   }
+}
+
+pb::Reply Client::await_reply() {
+  is_reply_due_ = false;
+  const std::optional<std::string> bytes = receive();
+  if (!bytes) {
+    disconnect();
+    throw Unreachable(
+        fmt::format("the server of {} went away before it replied", dir_.path().string()));
+  }
+  pb::Reply reply;
+  if (!reply.ParseFromString(*bytes)) fail("the server's reply cannot be read");
   // The first servers say no more than that.
   if (reply.error().starts_with("this server speaks protocol 1, not"))
     fail(Fault::bad_request, "the server is too old for that request; upgrade it first");
@@ -81,19 +110,6 @@ void Client::disconnect() {
   socket_ = {};
   relay_.reset();
   reader_ = FrameReader();
-}
-
-std::string Client::exchange(const std::string& request) {
-  const std::string framed = frame(request);
-  for (std::string_view rest = framed; !rest.empty();) {
-    const ssize_t count = os::send_with_descriptors(socket_.get(), rest, {});
-    if (count < 0 && errno != EINTR) break;  // the server may have said why
-    if (count > 0) rest.remove_prefix(count);
-  }
-  if (auto reply = receive()) return std::move(*reply);
-  disconnect();
-  throw Unreachable(
-      fmt::format("the server of {} went away before it replied", dir_.path().string()));
 }
 
 std::optional<std::string> Client::receive() {

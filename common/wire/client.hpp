@@ -21,21 +21,25 @@ class Client {
  public:
   explicit Client(os::ClusterDir dir = os::ClusterDir::find()) : dir_(std::move(dir)) {}
 
-  // Throws the server's refusal as an Error. After Unreachable, the next call connects anew.
+  // Throws the server's refusal as an Error. After Unreachable, the next call connects anew. The
+  // pages of the nodes or of the status are put together.
   pb::Reply call(pb::Request request);
+  // The two halves of a call, between which the caller can work on the reply before.
+  void ask(pb::Request& request);
+  pb::Reply await_reply();
 
  private:
   void connect(const pb::Request& first);
   // False if the socket is to be used after all.
   bool connect_by_network(bool forwards_ticket);
   void disconnect();
-  std::string exchange(const std::string& request);
   std::optional<std::string> receive();
 
   os::ClusterDir dir_;
   std::unique_ptr<Relay> relay_;
   os::Fd socket_;
   FrameReader reader_;
+  bool is_reply_due_ = false;
 };
 
 }  // namespace sublet::wire

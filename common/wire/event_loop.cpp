@@ -5,6 +5,7 @@
 #include <utility>
 // clang-format on
 
+#include <algorithm>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
@@ -60,11 +61,33 @@ void EventLoop::on_signal(int number, Callback callback) {
   spawn(state_->context, relay_signals(std::move(signals), std::move(callback)));
 }
 
-struct Timer::State {
+// Setting the kernel's timer is slow, above all in a virtual machine. So a deadline that is only
+// put off stays armed as it was, and one without a delay is posted.
+struct Timer::State : std::enable_shared_from_this<State> {
+  using Clock = std::chrono::steady_clock;
+
   explicit State(asio::io_context& context) : timer(context) {}
+
+  void arm() {
+    const auto ring = [weak = weak_from_this(), expected = ++generation](const auto&...) {
+      if (const auto state = weak.lock(); state && state->generation == expected) state->ring();
+    };
+    armed_for = due;
+    if (due <= Clock::now()) return asio::post(timer.get_executor(), ring);
+    timer.expires_at(due);
+    timer.async_wait(ring);
+  }
+
+  void ring() {
+    const Clock::time_point reached = std::exchange(armed_for, Clock::time_point::max());
+    if (!callback) return;
+    due > reached ? arm() : std::exchange(callback, nullptr)();
+  }
 
   asio::steady_timer timer;
   Callback callback;
+  Clock::time_point due;
+  Clock::time_point armed_for = Clock::time_point::max();
   std::uint64_t generation = 0;  // Asio cannot cancel a wait that has expired but not yet run
 };
 
@@ -72,20 +95,14 @@ Timer::Timer(EventLoop& loop) : state_(std::make_shared<State>(loop.state_->cont
 Timer::~Timer() = default;
 
 void Timer::start(std::chrono::nanoseconds delay, Callback callback) {
+  const State::Clock::time_point now = State::Clock::now();
+  const auto longest = State::Clock::time_point::max() - now - std::chrono::seconds(1);
   state_->callback = std::move(callback);
-  state_->timer.expires_after(delay);
-  state_->timer.async_wait([weak = std::weak_ptr(state_),
-                            generation = ++state_->generation](const boost::system::error_code&) {
-    const auto state = weak.lock();
-    if (state && state->generation == generation) std::exchange(state->callback, nullptr)();
-  });
+  state_->due = now + std::clamp<std::chrono::nanoseconds>(delay, {}, longest);
+  if (state_->due < state_->armed_for) state_->arm();
 }
 
-void Timer::cancel() {
-  ++state_->generation;
-  state_->callback = nullptr;
-  state_->timer.cancel();
-}
+void Timer::cancel() { state_->callback = nullptr; }
 
 bool Timer::pending() const { return state_->callback != nullptr; }
 

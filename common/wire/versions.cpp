@@ -22,6 +22,7 @@ bool needs_second(const pb::ChangeJob& change) {
 }  // namespace
 
 std::uint32_t protocol_needed(const pb::Request& request) {
+  if (request.has_relay_command()) return protocol_with_relays;
   const bool second = needs_second(request.submit().options()) ||
                       needs_second(request.dry_run().options()) ||
                       needs_second(request.list_jobs()) || needs_second(request.change_job()) ||

@@ -14,8 +14,10 @@ namespace sublet::wire {
 
 // Every version speaks it, and daemons greet one another in it.
 constexpr std::uint32_t base_protocol = 1;
-// Adds virtual clusters, arrays, dependencies, terminals, staging, signals, history and reboots.
-constexpr std::uint32_t latest_protocol = 2;
+// The second added virtual clusters, arrays, dependencies, terminals, staging, signals, history and
+// reboots.
+constexpr std::uint32_t protocol_with_relays = 3;
+constexpr std::uint32_t latest_protocol = protocol_with_relays;
 
 // For a HostDescription, or an agent's Snapshot.
 template <class Greeting>

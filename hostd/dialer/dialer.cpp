@@ -21,6 +21,18 @@ Dialer::~Dialer() = default;
 
 bool Dialer::is_remote() const { return state_->remote.has_value(); }
 
+const pb::Route& Dialer::route() const {
+  return state_->remote ? state_->remote->route() : pb::Route::default_instance();
+}
+
+void Dialer::set_route(const pb::Route& route) {
+  if (state_->remote) state_->remote->set_route(route);
+}
+
+void Dialer::set_lease(Milliseconds length) {
+  if (state_->remote) state_->remote->set_lease(length);
+}
+
 void Dialer::dial(Dialled done) {
   if (state_->remote) return state_->remote->dial(std::move(done));
   state_->later.start({}, [this, done = std::move(done)] {

@@ -24,11 +24,13 @@ RemoteServer::RemoteServer(wire::EventLoop& loop, os::ClusterDir dir, Dialer::Di
     : loop_(loop),
       dir_(std::move(dir)),
       authority_(os::read_file(dir_.authority_certificate())),
+      relay_timer_(loop),
       dial_timer_(loop),
       on_successor_(std::move(on_successor)),
       knock_timer_(loop),
       renewal_timer_(loop) {
   read_membership();
+  read_route();
   adopt(joining::read_identity(dir_.host_identity(),
                                "run `sublet host join` with a token made for this host's name"));
   const Seconds period = certificate_.renewal_period();
@@ -36,19 +38,26 @@ RemoteServer::RemoteServer(wire::EventLoop& loop, os::ClusterDir dir, Dialer::Di
                        [this] { renew(); });
 }
 
-// The addresses of the last time are tried at once, so that a host finds its server again while
-// the name service is down.
 void RemoteServer::dial(Dialer::Dialled done) {
   dialled_ = std::move(done);
   knock_.reset();
   knock_timer_.cancel();
+  relay_dialer_.reset();
+  relay_timer_.cancel();
   try {
     read_membership();
   } catch (const std::exception& error) {
     return fail_dial(error.what());
   }
+  dial_relays();
+}
+
+// The addresses of the last time are tried at once, so that a host finds its server again while
+// the name service is down.
+void RemoteServer::dial_server() {
+  awaits_addresses_ = addresses().empty();
   look_up();
-  if (!addresses().empty()) return call();
+  if (!awaits_addresses_) return call();
   fail_dial(fmt::format("the name service does not answer for {}", membership_.server), patience);
 }
 
@@ -66,7 +75,7 @@ void RemoteServer::look_up() {
   using Found = decltype(addresses_);
   const auto done = lifetime_.guard([this](const Found& found, const std::string& error) {
     looking_up_ = false;
-    const bool awaited = dialled_ && addresses().empty();
+    const bool awaited = std::exchange(awaits_addresses_, false);
     for (std::size_t server = 0; server < found.size(); ++server) {
       if (!found[server].empty()) addresses_[server] = found[server];
     }
@@ -114,8 +123,11 @@ void RemoteServer::on_ruling(tls::Link link, const pb::Ruling& ruling) {
 void RemoteServer::adopt_link(const tls::Link& link, const pb::Ruling& ruling) {
   active_ = std::ranges::count(addresses_[1], link.address) > 0 ? 1 : 0;
   epoch_ = ruling.epoch();
-  note_settings(ruling);
+  // Of a pair, `standby` is the other one than `server`, whichever is active.
+  note_settings(ruling.service(), active_ == 0 ? ruling.standby() : membership_.standby);
   knock_soon();
+  relay_dialer_.reset();
+  seek_a_better_relay();
 }
 
 // A server that is paused or cut off closes no connection. But a standby listens only once it has
@@ -135,11 +147,14 @@ void RemoteServer::on_knock(tls::Link link, const pb::Ruling& ruling) {
   knock_.reset();
   if (!link.channel || !ruling.refusal().empty() || ruling.epoch() <= epoch_) return knock_soon();
   adopt_link(link, ruling);
-  on_successor_(std::move(link.channel), "");
+  on_successor_(std::move(link.channel), "the other server has taken over");
 }
 
 void RemoteServer::fail_dial(const std::string& why, Milliseconds delay) {
-  dial_timer_.start(delay, [this, why] { std::exchange(dialled_, nullptr)(nullptr, why); });
+  dial_timer_.start(delay, [this, why] {
+    awaits_addresses_ = false;
+    std::exchange(dialled_, nullptr)(nullptr, why);
+  });
 }
 
 // Empty for a success.
@@ -154,7 +169,10 @@ std::string RemoteServer::describe_failure(const tls::Link& link, const pb::Ruli
 // On a connection of its own, so the link is not disturbed.
 void RemoteServer::renew() {
   if (renewal_) return;
-  if (addresses().empty()) return renewal_timer_.start(Seconds(1), [this] { renew(); });
+  if (addresses().empty()) {
+    look_up();
+    return renewal_timer_.start(Seconds(1), [this] { renew(); });
+  }
   renewal_timer_.cancel();
   try {
     renewal_ = std::make_unique<joining::GateCall>(
@@ -193,14 +211,12 @@ void RemoteServer::adopt(const tls::Identity& identity) {
   identity_ = identity;
 }
 
-// So that this machine and its users follow when the server gets a keytab or a standby. Of a pair,
-// `standby` is the other one than `server`, whichever is active.
-void RemoteServer::note_settings(const pb::Ruling& ruling) {
-  const std::string standby = active_ == 0 ? ruling.standby() : membership_.standby;
-  if (membership_.service == ruling.service() && membership_.standby == standby) return;
-  membership_.service = ruling.service();
+// So that this machine and its users follow when the server gets a keytab or a standby.
+void RemoteServer::note_settings(const std::string& service, const std::string& standby) {
+  if (membership_.service == service && membership_.standby == standby) return;
+  membership_.service = service;
   if (std::exchange(membership_.standby, standby) != standby) addresses_[1].clear();
-  store([dir = dir_, service = ruling.service(), standby] {
+  store([dir = dir_, service, standby] {
     config::Membership stored = config::read_membership(dir).value();
     stored.service = service;
     stored.standby = standby;

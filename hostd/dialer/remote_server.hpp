@@ -7,6 +7,7 @@
 #include "common/os/worker.hpp"
 #include "common/tls/certificate.hpp"
 #include "hostd/dialer/dialer.hpp"
+#include "hostd/dialer/relay_dialer.hpp"
 
 namespace sublet::hostd {
 
@@ -18,7 +19,18 @@ class RemoteServer {
 
   void dial(Dialer::Dialled done);
 
+  const pb::Route& route() const { return route_; }
+  void set_route(const pb::Route& route);
+  void set_lease(Milliseconds length);
+
  private:
+  // In remote_relays.cpp, like the two above.
+  void read_route();
+  void dial_relays();
+  void adopt_relay(const std::string& relay, const pb::Ruling& ruling);
+  void seek_a_better_relay(Milliseconds within = Milliseconds(500));
+
+  void dial_server();
   void read_membership();
   void look_up();
   void call();
@@ -33,7 +45,7 @@ class RemoteServer {
   void renew();
   void on_renewal(const tls::Link& link, const pb::Ruling& ruling);
   void adopt(const tls::Identity& identity);
-  void note_settings(const pb::Ruling& ruling);
+  void note_settings(const std::string& service, const std::string& standby);
   void store(std::function<void()> write);
 
   wire::EventLoop& loop_;
@@ -50,7 +62,14 @@ class RemoteServer {
   std::uint64_t epoch_ = 0;  // of that one
   bool looking_up_ = false;
 
+  pb::Route route_;
+  std::string relay_;  // that the present link goes through
+  Milliseconds patience_with_relays_{4000};
+  std::unique_ptr<RelayDialer> relay_dialer_;
+  wire::Timer relay_timer_;
+
   Dialer::Dialled dialled_;
+  bool awaits_addresses_ = false;
   std::unique_ptr<joining::GateCall> call_;
   wire::Timer dial_timer_;
 

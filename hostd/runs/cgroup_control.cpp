@@ -56,7 +56,12 @@ CgroupControl::CgroupControl(wire::EventLoop& loop, CgroupTree& tree, const Topo
 }
 
 std::vector<os::Fd> CgroupControl::prepare(pb::ToAgent::Launch& launch) {
-  group_.create();
+  try {
+    group_.create();
+  } catch (const Error&) {
+    tree_.mend();
+    group_.create();
+  }
   if (memory_limit_ > 0) limit_memory();
   if (launch.process_limit() > 0) os::limit_processes(group_, launch.process_limit());
   if (is_node_) {
@@ -119,9 +124,9 @@ void CgroupControl::lift_memory_limit(bool lifted) {
   if (was_lifted_ && !pager_.joinable() && group_.exists()) restore_memory_limit();
 }
 
-// A process that has been told to freeze cannot return to its own code, so the owner loses nothing
-// by going on while one is still in a system call or waiting for a CPU.
-Milliseconds CgroupControl::patience_for_stopping() const { return 5ms; }
+// A process that has been told to freeze cannot return to its own code. One at idle priority may
+// take milliseconds to get a CPU and say so, and the owner would gain nothing by waiting for that.
+Milliseconds CgroupControl::patience_for_stopping() const { return 0ms; }
 
 void CgroupControl::signal(int number) { os::signal_all(group_, number); }
 

@@ -68,6 +68,7 @@ class Attributes {
 
   std::span<const AttributeDefinition> definitions() const { return definitions_; }
   bool empty() const { return values_.empty(); }
+  bool operator==(const Attributes& other) const { return values_ == other.values_; }
   void load(const wire::Variables& stored);
   void save(wire::Variables& stored) const;
 

@@ -1,9 +1,11 @@
 #include "server-integration/batch/batch.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "common/model/error.hpp"
 #include "common/model/text.hpp"
+#include "common/os/machine.hpp"
 #include "server-integration/clusters/members.hpp"
 
 namespace sublet::server {
@@ -66,8 +68,10 @@ Batch::Batch(StoredCluster stored, const Circumstances& circumstances, MakeSecre
   for (auto& [founder, cluster] : clusters_.clusters()) cluster.scheduler.advance(now_);
   for (const pb::HostDescription& description : stored.hosts)
     restore_assignment(describe_host(description));
-  for (pb::JobRecord& record : stored.jobs) {
-    Job& job = add_job(std::move(record));
+  jobs_.reserve(stored.jobs.size());
+  jobs_by_request_.reserve(stored.jobs.size());
+  for (; !stored.jobs.empty(); stored.jobs.pop_front()) {
+    Job& job = add_job(std::move(stored.jobs.front()));
     for (int index = 0; job.is_placed() && index < job.parts().size(); ++index) {
       job.exchanges.emplace_back();
       if (!has_ended(job.part(index)))
@@ -78,12 +82,19 @@ Batch::Batch(StoredCluster stored, const Circumstances& circumstances, MakeSecre
     if (job.is_placed() && !job.shape->licences.empty()) licence_holders_.insert(job.number());
     if (job.is_complete()) finished_.push_back(job.number());
     index_dependencies(job);
+    census_.count(job);
     update_lane(job);
   }
   std::ranges::sort(finished_, {},
                     [this](JobNumber number) { return jobs_.at(number).record.completed_at(); });
   for (const auto& [name, host] : hosts_) publish_load(host);
   tend_clusters();
+}
+
+std::size_t Batch::RequestHash::operator()(const RequestKey& key) const noexcept {
+  static const std::uint64_t seed = os::random_number();
+  const std::array<std::uint64_t, 3> words{seed, key.first, key.second};
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(words.data()), sizeof words});
 }
 
 Job& Batch::add_job(pb::JobRecord record) {
@@ -117,6 +128,7 @@ void Batch::advance(Time now) {
     const auto job = jobs_.find(alarms_.extract(alarms_.begin()).value().second);
     if (job == jobs_.end()) continue;
     set_alarm(job->second);
+    census_.count(job->second);
     update_lane(job->second);
   }
   retire_finished_jobs();
@@ -127,6 +139,7 @@ void Batch::retire_finished_jobs() {
   for (; !finished_.empty() && erase_time(jobs_.at(finished_.front())) <= now_;
        finished_.pop_front()) {
     const auto job = jobs_.extract(finished_.front());
+    Census::discount(job.mapped());
     const pb::JobRecord& record = job.mapped().record;
     if (!is_task(job.key())) jobs_by_request_.erase({record.uid(), record.request_id()});
     if (unsaved_jobs_.erase(job.key()) > 0) effects_.changes.jobs[job.key()] = record;
@@ -171,7 +184,7 @@ std::optional<Time> Batch::next_deadline() const {
   return next;
 }
 
-Effects Batch::take_effects() {
+Effects Batch::take_effects(scheduler::Effort effort) {
   advance_probe();
   publish_images();
   do {
@@ -179,10 +192,13 @@ Effects Batch::take_effects() {
     move_routed_jobs();
     tend_clusters();
   } while (!stirred_dependents_.empty());
-  start_jobs();
+  start_jobs(effort);
   publish_networks();
-  for (const JobNumber number : std::exchange(unsaved_jobs_, {}))
-    effects_.changes.jobs[number] = jobs_.at(number).record;
+  for (const JobNumber number : std::exchange(unsaved_jobs_, {})) {
+    Job& job = jobs_.at(number);
+    census_.count(job);
+    effects_.changes.jobs[number] = job.record;
+  }
   return std::exchange(effects_, {});
 }
 
@@ -288,7 +304,7 @@ void Batch::configure(Settings settings) {
   publish_policy();
   publish_queues();
   publish_images(true);
-  for (auto& [name, host] : hosts_) publish_host(host);
+  publish_hosts_since(before);
 }
 
 void Batch::complete(Job& job, std::optional<int> exit_status, const std::string& comment) {
@@ -296,7 +312,12 @@ void Batch::complete(Job& job, std::optional<int> exit_status, const std::string
   job.record.set_completed_at(now_.count());
   job.record.set_comment(comment);
   if (exit_status) job.record.set_exit_status(*exit_status);
-  finished_.push_back(job.number());
+  // Last, unless the clock has been set back.
+  const auto end_of = [this](JobNumber number) { return jobs_.at(number).record.completed_at(); };
+  const bool is_last = finished_.empty() || end_of(finished_.back()) <= now_.count();
+  finished_.insert(
+      is_last ? finished_.end() : std::ranges::upper_bound(finished_, now_.count(), {}, end_of),
+      job.number());
   unfinished_.remove(*job.shape, weight_of(job));
   if (job.record.has_ticket() && --ticket_jobs_.at(job.record.principal()) == 0) {
     ticket_jobs_.erase(job.record.principal());

@@ -8,6 +8,7 @@
 #include "common/model/dependency.hpp"
 #include "scheduler-hooks/forecast.hpp"
 #include "server-integration/batch/access.hpp"
+#include "server-integration/batch/census.hpp"
 #include "server-integration/batch/contents.hpp"
 #include "server-integration/batch/events.hpp"
 #include "server-integration/batch/job.hpp"
@@ -94,7 +95,9 @@ class Batch {
   void advance(Time now);
   std::optional<Time> next_deadline() const;
   // Call after each event. Starts what can start.
-  Effects take_effects();
+  Effects take_effects(scheduler::Effort effort = scheduler::Effort::whole);
+  // Whether that has left some for the next call.
+  bool are_starts_due() const { return may_start() && scheduler_.is_due(); }
 
   // Users' requests. Each throws the reason for a refusal, and has then changed nothing.
   Receipt submit(const pb::Submit& request, const Caller& caller);
@@ -131,6 +134,8 @@ class Batch {
   void set_forecast(scheduler::Forecast forecast,
                     const std::map<JobNumber, scheduler::Flag>& flags);
   const scheduler::Forecast& forecast() const { return forecast_; }
+  // Without a forecast, a few at a time. Returns the job to go on from, or 0 after the last.
+  JobNumber flag_jobs_from(JobNumber first);
 
   // The hosts, in batch_hosts.cpp. `address` is empty for the one in the server's directory.
   // Throws the reason why the host cannot be taken in.
@@ -176,10 +181,13 @@ class Batch {
   const Settings& settings() const { return settings_; }
   const scheduler::Scheduler& scheduler() const { return scheduler_; }
   const scheduler::ClusterView& cluster() const { return scheduler_.cluster(); }
-  const std::map<std::string, HostState>& hosts() const { return hosts_; }
+  const IndexedMap<std::string, HostState>& hosts() const { return hosts_; }
   // Includes finished jobs that are no longer shown.
   const Jobs& jobs() const { return jobs_; }
   bool is_shown(const Job& job) const;
+  const Census& census() const { return census_; }
+  const std::deque<JobNumber>& finished_jobs() const { return finished_; }
+  const std::map<JobNumber, ArrayState>& arrays() const { return arrays_; }
   // Jobs that have ended earlier are not to be found any more.
   Time history_since() const;
   // Of an array, or of a task's; null once that has ended. In batch_arrays.cpp, like the next
@@ -202,6 +210,8 @@ class Batch {
   }
   // That serves the slot alone; empty for none.
   std::string queue_of(const std::string& host, const pb::SlotDescription& slot) const;
+  // Whose daemon connects from there, or did; null for none.
+  const HostState* host_at(const std::string& address) const;
   std::optional<NodeRef> node_named(const std::string& name) const;
   // The slot's own, or else that of a node which is named like its host.
   std::string_view node_setting(const std::string& host, const std::string& slot,
@@ -222,6 +232,12 @@ class Batch {
     std::string user;
 
     auto operator<=>(const Way&) const = default;
+  };
+
+  // A user chooses the id, but not the seed, and so cannot make the ids collide.
+  using RequestKey = std::pair<uid_t, std::uint64_t>;
+  struct RequestHash {
+    std::size_t operator()(const RequestKey& key) const noexcept;
   };
 
   Job& add_job(pb::JobRecord record);
@@ -306,7 +322,8 @@ class Batch {
 
   // In batch_policy.cpp.
   void publish_policy();
-  void start_jobs();
+  bool may_start() const;
+  void start_jobs(scheduler::Effort effort);
   void carry_out(scheduler::Decisions decisions);
   void move_guest(Job& job);
   void publish_standstill(const Job& job);
@@ -361,7 +378,7 @@ class Batch {
   std::optional<std::string> objection_to(const pb::SlotDescription& slot, const std::string& host,
                                           bool is_remote) const;
   HostState& describe_host(const pb::HostDescription& description);
-  void forget_nodes(const HostState& host);
+  void unindex(const HostState& host);
   void replace_renamed_host(HostState& host);
   void create_queues_for(const pb::HostDescription& description);
   void account_for_unreported(HostState& host, const pb::FromHost& snapshot, bool has_same_slots);
@@ -373,12 +390,15 @@ class Batch {
   unsigned capped(const HostState& host, std::string_view attribute, unsigned amount) const;
   void publish_host(HostState& host);
   void publish_load(const HostState& host);
+  void publish_hosts_since(const Settings& before);
 
   // A job from its placement to its end, in batch_runs.cpp.
   void place(const scheduler::Placement& placement);
   void on_started(Job& job);
   void begin_attempt(Job& job, pb::JobRecord::Attempt attempt);
-  void on_run_report(HostState& host, const pb::RunReport& report);
+  // Returns whether it says what the scheduler has not counted on.
+  bool on_run_report(HostState& host, const pb::RunReport& report);
+  void on_stray_report(HostState& host, const pb::RunReport& report);
   void write_off(JobNumber number, int index, pb::RunReport::Outcome outcome,
                  const std::string& why);
   void on_part_ended(Job& job, int index);
@@ -399,17 +419,19 @@ class Batch {
   ClusterRegistry clusters_;
   scheduler::Scheduler scheduler_;
   Jobs jobs_;
+  Census census_;
   std::map<JobNumber, ArrayState> arrays_;
   std::map<JobNumber, std::set<JobNumber>, InLine> dependents_;  // by the job that they wait for
   std::set<JobNumber> stirred_dependents_;
   std::map<Way, std::set<JobNumber>> en_route_;
   std::set<std::pair<Time, JobNumber>> alarms_;  // for jobs that are early
-  std::map<std::string, HostState> hosts_;
-  std::map<std::string, std::string> hosts_by_node_;
+  IndexedMap<std::string, HostState> hosts_;
+  IndexedMap<std::string, std::string> hosts_by_node_;
+  std::set<std::pair<std::string, std::string>> hosts_by_address_;
   std::map<std::string, std::string> owning_queues_;  // by host
   std::map<std::string, std::size_t> ticket_jobs_;    // unfinished, by principal
 
-  std::map<std::pair<uid_t, std::uint64_t>, JobNumber> jobs_by_request_;
+  std::unordered_map<RequestKey, JobNumber, RequestHash> jobs_by_request_;
   std::deque<JobNumber> finished_;  // oldest first
   std::multimap<Time, JobNumber> resting_until_;
 

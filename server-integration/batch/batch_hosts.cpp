@@ -12,12 +12,20 @@ namespace {
 
 using Report = pb::RunReport;
 
+// From all hosts together.
+constexpr std::uint64_t usage_reports_a_second = 1000;
+
 pb::SlotReport out_of_reach(const pb::SlotDescription& slot) {
   pb::SlotReport report;
   report.set_name(slot.name());
   report.set_state(std::string(name_of(SlotState::down)));
   report.set_note("its host daemon is not connected");
   return report;
+}
+
+bool follows_from_jobs(const std::string& state) {
+  return state != name_of(SlotState::down) && state != name_of(SlotState::booting) &&
+         state != name_of(SlotState::frozen);
 }
 
 // These go into node files, command lines and listings.
@@ -154,7 +162,7 @@ void Batch::host_connected(const pb::FromHost& snapshot, const std::string& addr
 
 HostState& Batch::describe_host(const pb::HostDescription& description) {
   HostState& host = hosts_[description.name()];
-  forget_nodes(host);
+  unindex(host);
   host.description = description;
   host.slots.clear();
   for (const pb::SlotDescription& slot : description.slots()) {
@@ -166,15 +174,17 @@ HostState& Batch::describe_host(const pb::HostDescription& description) {
       return slot.bootable() && slot.name() == entry.first;
     });
   });
-  scheduler_.remove_host(host.name());
+  hosts_by_address_.emplace(description.link_address(), host.name());
   publish_host(host);
   return host;
 }
 
-void Batch::forget_nodes(const HostState& host) {
+void Batch::unindex(const HostState& host) {
+  hosts_by_address_.erase({host.description.link_address(), host.name()});
   for (const pb::SlotDescription& slot : host.description.slots()) {
     const auto node = hosts_by_node_.find(slot.name());
-    if (node != hosts_by_node_.end() && node->second == host.name()) hosts_by_node_.erase(node);
+    if (node != hosts_by_node_.end() && node->second == host.name())
+      hosts_by_node_.erase(slot.name());
   }
 }
 
@@ -201,7 +211,7 @@ void Batch::remove_host(const std::string& name) {
     }
   }
   const HostState& host = hosts_.at(name);
-  forget_nodes(host);
+  unindex(host);
   for (const pb::SlotDescription& slot : host.description.slots()) {
     if (!hosts_by_node_.contains(slot.name())) settings_.nodes.erase(slot.name());
   }
@@ -250,11 +260,16 @@ void Batch::account_for_unreported(HostState& host, const pb::FromHost& snapshot
 
 void Batch::host_reported(const std::string& name, const pb::FromHost& report) {
   HostState& host = hosts_.at(name);
+  // Any report gives a quiet scheduler cause to look again, which a crowded one never lacks.
+  bool is_news = report.has_reclaims() || report.has_gauges() ||
+                 (!scheduler_.is_crowded() && report.slots_size() + report.runs_size() > 0);
   for (const pb::SlotReport& slot : report.slots()) {
     const auto known = std::ranges::find(host.slots, slot.name(), &pb::SlotReport::name);
     if (known == host.slots.end()) continue;
     const auto index = static_cast<int>(known - host.slots.begin());
     if (host.description.slots(index).bootable()) on_bootable_report(host, slot);
+    is_news |= host.description.slots(index).bootable() || !follows_from_jobs(known->state()) ||
+               !follows_from_jobs(slot.state());
     set_slot_report(host, index, slot);
   }
   if (report.has_reclaims()) host.reclaims = report.reclaims();
@@ -265,10 +280,9 @@ void Batch::host_reported(const std::string& name, const pb::FromHost& report) {
     publish_host(host);
   }
   for (const pb::BootResult& boot : report.boots()) images_.on_boot(name, boot, now_);
-  for (const Report& run : report.runs()) on_run_report(host, run);
+  for (const Report& run : report.runs()) is_news |= on_run_report(host, run);
   if (report.has_ping()) renew_lease(host, report.ping());
-  if (report.slots_size() + report.runs_size() > 0 || report.has_reclaims() || report.has_gauges())
-    publish_load(host);
+  if (is_news) publish_load(host);
 }
 
 void Batch::set_slot_report(HostState& host, std::size_t slot, pb::SlotReport report) {
@@ -290,6 +304,8 @@ void Batch::renew_lease(HostState& host, const pb::FromHost::Ping& ping) {
   pb::ToHost::Lease& lease = *order(host.name()).mutable_lease();
   lease.set_ping_ms(ping.sent_ms());
   lease.set_length_ms(length);
+  const std::uint64_t running = cluster().running.of("", scheduler::Scope::all).jobs;
+  lease.set_usage_interval_s(static_cast<std::uint32_t>(running / usage_reports_a_second));
 }
 
 void Batch::host_disconnected(const std::string& name, std::string_view why) {
@@ -335,6 +351,16 @@ std::vector<std::string> Batch::properties_of(const std::string& host,
     }
   }
   return properties;
+}
+
+const HostState* Batch::host_at(const std::string& address) const {
+  const HostState* found = nullptr;
+  for (auto next = hosts_by_address_.lower_bound({address, ""});
+       next != hosts_by_address_.end() && next->first == address; ++next) {
+    found = &hosts_.at(next->second);
+    if (found->connected) break;
+  }
+  return found;
 }
 
 std::optional<NodeRef> Batch::node_named(const std::string& name) const {

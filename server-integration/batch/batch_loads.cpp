@@ -25,6 +25,27 @@ std::optional<scheduler::ClusterOffer> cluster_offer(const pb::HostDescription& 
            .volume_store = fabric.volume_store()}};
 }
 
+bool are_alike(const scheduler::HostView& one, const scheduler::HostView& other) {
+  const auto facts = [](const scheduler::HostView& host) {
+    return std::tie(host.nodes, host.scratch, host.cards, host.load.cpus, host.load.memory);
+  };
+  return facts(one) == facts(other) && std::ranges::equal(one.load.slots, other.load.slots, {},
+                                                          &SlotLoad::priority, &SlotLoad::priority);
+}
+
+// The names that either lacks, or that have other values.
+template <class Map>
+std::set<std::string> differences(const Map& one, const Map& other) {
+  std::set<std::string> names;
+  for (const auto& [from, to] : {std::pair(&one, &other), std::pair(&other, &one)}) {
+    for (const auto& [name, value] : *from) {
+      if (const auto found = to->find(name); found == to->end() || found->second != value)
+        names.insert(name);
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 // A host's slots share its hardware, so the least that any of them is given holds for all.
@@ -74,14 +95,41 @@ void Batch::publish_host(HostState& host) {
       add_owners(owners, settings_.queue(queue));
   }
   const auto known = cluster().hosts.find(host.name());
-  if (known == cluster().hosts.end() || view.nodes != known->second.nodes ||
-      view.scratch != known->second.scratch || view.cards != known->second.cards ||
-      view.load.cpus != known->second.load.cpus)
+  if (known == cluster().hosts.end() || !are_alike(view, known->second))
     scheduler_.set_host(std::move(view));
   publish_load(host);
   if (owners.SerializeAsString() == host.owners.SerializeAsString()) return;
   host.owners = owners;
   if (host.connected) *order(host.name()).mutable_owners() = owners;
+}
+
+// Only those that the change can concern.
+void Batch::publish_hosts_since(const Settings& before) {
+  std::set<std::string> names = differences(before.hosts, settings_.hosts);
+  names.merge(differences(before.owning_queues(), owning_queues_));
+  for (const std::string& name : differences(before.nodes, settings_.nodes)) {
+    names.insert(name);
+    if (const auto node = node_named(name)) names.insert(node->host.name());
+  }
+  std::set<std::string> queues = differences(before.queues, settings_.queues);
+  std::erase_if(queues, [&](const std::string& name) {
+    const auto owners_in = [&name](const Settings& settings) {
+      pb::Owners owners;
+      if (settings.queues.contains(name)) add_owners(owners, settings.queue(name));
+      return owners.SerializeAsString();
+    };
+    return !cluster().owner_queues.contains(name) || owners_in(before) == owners_in(settings_);
+  });
+  const auto is_of_theirs = [&](const scheduler::Node& node) {
+    return queues.contains(node.queue);
+  };
+  for (auto host = cluster().hosts.begin(); !queues.empty() && host != cluster().hosts.end();
+       ++host) {
+    if (std::ranges::any_of(host->second.nodes, is_of_theirs)) names.insert(host->first);
+  }
+  for (const std::string& name : names) {
+    if (const auto host = hosts_.find(name); host != hosts_.end()) publish_host(host->second);
+  }
 }
 
 void Batch::publish_load(const HostState& host) {
@@ -104,15 +152,17 @@ void Batch::publish_load(const HostState& host) {
     if (policy.flag("drained") ||
         !node_setting(host.name(), host.slots[index].name(), "state").empty())
       slot.closed = Obstacle::drained;
-    for (const auto& [number, which] : host.parts) {
-      const Job& job = jobs_.at(number);
-      const Part& part = job.parts()[which];
-      if (job.record.has_cluster()) stirred_clusters_.insert(job.record.cluster().founder());
-      if (part.node() != host.slots[index].name() || job.is_members()) continue;
-      activity.occupants.push_back({number, index, wire::to_model(part.demand()),
-                                    job.planned_end(now_),
-                                    is_displaced(part) && !part.demand().admin()});
-    }
+  }
+  activity.occupants.reserve(host.parts.size());
+  for (const auto& [number, which] : host.parts) {
+    const Job& job = jobs_.at(number);
+    const Part& part = job.parts()[which];
+    if (job.record.has_cluster()) stirred_clusters_.insert(job.record.cluster().founder());
+    const auto slot = std::ranges::find(host.slots, part.node(), &pb::SlotReport::name);
+    if (slot == host.slots.end() || job.is_members()) continue;
+    activity.occupants.push_back({number, static_cast<std::size_t>(slot - host.slots.begin()),
+                                  wire::to_model(part.demand()), job.planned_end(now_),
+                                  is_displaced(part) && !part.demand().admin()});
   }
   add_images(activity, host);
   scheduler_.set_activity(host.name(), std::move(activity));

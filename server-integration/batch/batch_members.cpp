@@ -12,7 +12,7 @@ namespace sublet::server {
 namespace {
 
 // A node that has asked for none has its CPUs' share of its host's, once that is known.
-Bytes memory_of(const NodePlace& place, const std::map<std::string, HostState>& hosts) {
+Bytes memory_of(const NodePlace& place, const IndexedMap<std::string, HostState>& hosts) {
   constexpr Bytes unknown = Bytes{1} << 50;
   const pb::Demand& demand = place.node.needs().demand();
   if (demand.memory() > 0) return demand.memory();
@@ -22,7 +22,8 @@ Bytes memory_of(const NodePlace& place, const std::map<std::string, HostState>& 
                             : host.memory() / std::max(host.cpus(), 1U) * demand.cpus();
 }
 
-HostLoad idle_load_of_node(const NodePlace& place, const std::map<std::string, HostState>& hosts) {
+HostLoad idle_load_of_node(const NodePlace& place,
+                           const IndexedMap<std::string, HostState>& hosts) {
   const pb::Demand& demand = place.node.needs().demand();
   const auto cpus =
       place.holder != nullptr ? static_cast<unsigned>(place.part().report().cpus_size()) : 0;

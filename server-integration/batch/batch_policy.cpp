@@ -8,6 +8,8 @@ namespace {
 
 using scheduler::Scope;
 
+constexpr int jobs_flagged_at_once = 200;
+
 const char* usage_kind(Scope scope) { return scope == Scope::user ? "user_usage" : "group_usage"; }
 
 }  // namespace
@@ -31,12 +33,16 @@ void Batch::publish_policy() {
   scheduler_.set_windows(std::move(windows));
 }
 
+bool Batch::may_start() const { return !starts_paused_ && settings_.server.flag("scheduling"); }
+
 // A start may bring others into line: an array's next tasks, or the nodes added to a cluster.
-void Batch::start_jobs() {
-  for (bool may_start = settings_.server.flag("scheduling") && !starts_paused_; may_start;) {
-    scheduler::Decisions decisions = scheduler_.schedule();
-    may_start = !decisions.placements.empty();
+void Batch::start_jobs(scheduler::Effort effort) {
+  while (are_starts_due()) {
+    const bool is_limited = effort != scheduler::Effort::whole && scheduler_.is_crowded();
+    scheduler::Decisions decisions = scheduler_.schedule(effort);
+    const bool has_started_none = decisions.placements.empty();
     carry_out(std::move(decisions));
+    if (is_limited || has_started_none) return;
   }
 }
 
@@ -77,6 +83,19 @@ void Batch::set_forecast(scheduler::Forecast forecast,
     const auto job = jobs_.find(number);
     if (job != jobs_.end() && job->second.state() == 'Q') set_flag(job->second, &flag);
   }
+}
+
+JobNumber Batch::flag_jobs_from(JobNumber first) {
+  forecast_ = {};
+  const Seconds too_long(settings_.server.number("flag_wait_after"));
+  auto next = jobs_.lower_bound(first);
+  for (int left = jobs_flagged_at_once; left > 0 && next != jobs_.end(); --left, ++next) {
+    Job& job = next->second;
+    if (job.is_array() || job.is_members() || !is_ready(job)) continue;
+    const auto flag = flag_without_forecast(scheduler_, job.shape, job.in_line_since(), too_long);
+    set_flag(job, flag ? &*flag : nullptr);
+  }
+  return next == jobs_.end() ? 0 : next->first;
 }
 
 void Batch::set_flag(Job& job, const scheduler::Flag* flag) {

@@ -150,30 +150,36 @@ void Batch::on_started(Job& job) {
   stir_dependents(job.number());
 }
 
-void Batch::on_run_report(HostState& host, const Report& report) {
+void Batch::on_stray_report(HostState& host, const Report& report) {
+  const RunId run = wire::to_model(report.run());
+  const bool ended = report.phase() == Report::ENDED;
+  const Job* job = placed_job(run);
+  const bool is_its_own =
+      job != nullptr && std::ranges::count(job->parts(), host.name(), &Part::host) > 0;
+  if (job != nullptr && !is_its_own) {
+    const std::string why =
+        fmt::format("job {} does not run on host {}", job_label(run.job), host.name());
+    effects_.log.push_back(fmt::format("refused a report of host {}: {}", host.name(), why));
+    order(host.name()).set_refusal("a host speaks only for its own jobs, and " + why);
+  }
+  if (!ended) *order(host.name()).mutable_discard() = report.run();
+  const bool is_retired = is_its_own && run.node < static_cast<unsigned>(job->parts().size()) &&
+                          job->parts()[static_cast<int>(run.node)].is_retired();
+  if (ended && (!is_its_own || is_retired)) *order(host.name()).mutable_forget() = report.run();
+  // Its end is known already, and its host is told to forget it when the job is settled.
+  for (int part = 0; ended && is_its_own && part < job->parts().size(); ++part) {
+    if (job->parts()[part].host() == host.name() && job->run(part) == run)
+      jobs_.at(run.job).exchanges[part].reported = true;
+  }
+}
+
+bool Batch::on_run_report(HostState& host, const Report& report) {
   const RunId run = wire::to_model(report.run());
   const bool ended = report.phase() == Report::ENDED;
   const auto index = part_on(host.name(), run);
   if (!index) {
-    const Job* job = placed_job(run);
-    const bool is_its_own =
-        job != nullptr && std::ranges::count(job->parts(), host.name(), &Part::host) > 0;
-    if (job != nullptr && !is_its_own) {
-      const std::string why =
-          fmt::format("job {} does not run on host {}", job_label(run.job), host.name());
-      effects_.log.push_back(fmt::format("refused a report of host {}: {}", host.name(), why));
-      order(host.name()).set_refusal("a host speaks only for its own jobs, and " + why);
-    }
-    if (!ended) *order(host.name()).mutable_discard() = report.run();
-    const bool is_retired = is_its_own && run.node < static_cast<unsigned>(job->parts().size()) &&
-                            job->parts()[static_cast<int>(run.node)].is_retired();
-    if (ended && (!is_its_own || is_retired)) *order(host.name()).mutable_forget() = report.run();
-    // Its end is known already, and its host is told to forget it when the job is settled.
-    for (int part = 0; ended && is_its_own && part < job->parts().size(); ++part) {
-      if (job->parts()[part].host() == host.name() && job->run(part) == run)
-        jobs_.at(run.job).exchanges[part].reported = true;
-    }
-    return;
+    on_stray_report(host, report);
+    return true;
   }
 
   // Only the start and the end are stored. The rest is the host's to know, and comes again with
@@ -192,14 +198,21 @@ void Batch::on_run_report(HostState& host, const Report& report) {
   job.exchanges[*index].reported = true;
   if (*index == 0 && report.ran() && job.record.attempt().started_at() == 0) on_started(job);
   if (ended && report.no_account()) note_missing_account(job, host);
-  if (ended) return on_part_ended(job, *index);
+  if (ended) {
+    on_part_ended(job, *index);
+    return true;
+  }
   if (job.is_stopped() != was_stopped) {
+    census_.count(job);
     note(job, was_stopped ? "resumed" : "stopped");
     announce(was_stopped ? JobEvent::Kind::resumed : JobEvent::Kind::preempted, job,
              report.reason());
   }
   publish_standstill(job);
   steer(job);
+  const bool starts_at_once = job.parts().size() == 1 && !job.first_part().has_image();
+  return report.phase() != Report::RUNNING || job.record.has_cluster() ||
+         before.phase() == Report::STOPPED || (!before.ran() && !starts_at_once);
 }
 
 // For a part whose end no host will report.

@@ -36,9 +36,10 @@ struct Job {
 
   pb::JobRecord record;
   scheduler::SharedShape shape;
-  bool resting = false;             // between a failed start and the next
-  bool is_early = false;            // for the time that -a names
-  std::vector<Exchange> exchanges;  // one for each part, while it is placed
+  bool resting = false;                 // between a failed start and the next
+  bool is_early = false;                // for the time that -a names
+  std::vector<Exchange> exchanges;      // one for each part, while it is placed
+  std::uint64_t* counted_in = nullptr;  // by the Census
 
   JobNumber number() const { return record.number(); }
   RunId run(int part) const {
@@ -96,7 +97,7 @@ inline int tasks_in(const pb::JobRecord& job) {
   return job.has_array() ? static_cast<int>(job.array().size()) : 1;
 }
 
-using Jobs = std::map<JobNumber, Job, InLine>;
+using Jobs = IndexedMap<JobNumber, Job, InLine>;
 
 // Of an array that has not ended.
 struct ArrayState {

@@ -502,10 +502,11 @@ Submission accept(const pb::Submit& request, const Caller& caller, JobNumber num
   if (resources.contains("cluster")) return submission;
 
   const scheduler::Shape shape = shape_of(submission.record);
-  if (feasibility == Feasibility::required) check_fits(submission, cluster, settings);
-  const auto places = scheduler::suitable_places(cluster, scheduler::wishes_of(shape)[0],
-                                                 scheduler::Demands::lasting);
-  if (auto warning = warning_of_unshared(submission.contents.details.options(), places))
+  const scheduler::Siting siting(cluster, shape, scheduler::Demands::lasting);
+  const bool fits = !scheduler::why_never_allowed(cluster, shape) &&
+                    !scheduler::why_never(cluster, shape, siting, scheduler::Demands::lasting);
+  if (feasibility == Feasibility::required && !fits) check_fits(submission, cluster, settings);
+  if (auto warning = warning_of_unshared(submission.contents.details.options(), siting.parts[0]))
     submission.warnings.push_back(std::move(*warning));
   return submission;
 }

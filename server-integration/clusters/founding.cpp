@@ -56,7 +56,7 @@ std::vector<Kind> kinds_in(const Batch& batch, const pb::JobRecord& job) {
     const scheduler::Shape shape = shape_of(one);
     check_feasible(batch.cluster(), shape);
     const scheduler::ImageView& image =
-        *suitable_places(batch.cluster(), wishes_of(shape)[0], Demands::lasting).at(0).image;
+        *scheduler::Siting(batch.cluster(), shape, Demands::lasting).parts[0].at(0).image;
     Kind& kind = kinds.emplace_back(Kind{needs, *batch.images().current(image.name)});
     if (image.owner.empty() && std::ranges::count(needs.required(), image.name) == 0)
       kind.needs.add_required(image.name);

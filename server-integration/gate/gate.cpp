@@ -5,7 +5,6 @@
 
 #include "common/config/server_config.hpp"
 #include "common/joining/files.hpp"
-#include "common/joining/joining.pb.h"
 #include "common/joining/token.hpp"
 #include "common/os/log.hpp"
 #include "common/os/tcp.hpp"
@@ -52,6 +51,7 @@ struct Gate::State {
   void on_connection(os::Fd socket);
   void make_room();
   void on_link(Id id, tls::Link link);
+  pb::Ruling welcome() const;
   void admit_host(Id id);
   void admit_user(Id id);
   void hear_petition(Id id, const std::string& bytes);
@@ -142,6 +142,14 @@ tls::Certificate Gate::State::check_member(const std::string& certificate) const
   return shown;
 }
 
+pb::Ruling Gate::State::welcome() const {
+  pb::Ruling ruling;
+  ruling.set_service(logins.service());
+  ruling.set_standby(config.standby);
+  ruling.set_epoch(epoch);
+  return ruling;
+}
+
 void Gate::State::admit_host(Id id) {
   tls::Certificate shown;
   try {
@@ -155,11 +163,7 @@ void Gate::State::admit_host(Id id) {
         true);
   }
   Visitor visitor = std::move(visitors.extract(id).mapped());
-  pb::Ruling welcome;
-  welcome.set_service(logins.service());
-  welcome.set_standby(config.standby);
-  welcome.set_epoch(epoch);
-  visitor.link.channel->send(welcome);
+  visitor.link.channel->send(welcome());
   visitor.link.channel->lift_message_limit();
   events.on_host(std::move(visitor.link.channel), visitor.address, shown.name);
 }
@@ -238,5 +242,22 @@ std::string Gate::invite(const std::string& host, Seconds lifetime) {
 void Gate::revoke(const std::string& host) { state_->roster.revoke(host); }
 
 bool Gate::is_member(const std::string& host) const { return state_->roster.is_member(host); }
+
+std::string Gate::key_of(const std::string& host) const { return state_->roster.key_of(host); }
+
+pb::Ruling Gate::judge(const pb::Relayed::Arrival& arrival, const std::string& objection) {
+  pb::Ruling ruling;
+  try {
+    if (!os::is_numeric_address(arrival.address())) fail("its relay gives no address for it");
+    if (!objection.empty()) fail("{}", objection);
+    state_->roster.check(arrival.host(), arrival.key());
+    return state_->welcome();
+  } catch (const Error& error) {
+    state_->refusals.write(
+        os::is_numeric_address(arrival.address()) ? arrival.address() : "a relay", error.what());
+    ruling.set_refusal(error.what());
+  }
+  return ruling;
+}
 
 }  // namespace sublet::server

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "common/joining/joining.pb.h"
 #include "common/model/duration.hpp"
 #include "common/os/cluster_dir.hpp"
+#include "common/wire/host.pb.h"
 #include "server-integration/logins/logins.hpp"
 
 namespace sublet::server {
@@ -33,6 +35,10 @@ class Gate {
   // Its certificates count no more, and its name is free. Closing its link is up to the caller.
   void revoke(const std::string& host);
   bool is_member(const std::string& host) const;
+  // Its fingerprint; empty unless the host is a member.
+  std::string key_of(const std::string& host) const;
+  // For a host that has shown this key to a relay. `objection` is the caller's own, if it has one.
+  pb::Ruling judge(const pb::Relayed::Arrival& arrival, const std::string& objection);
 
  private:
   struct State;

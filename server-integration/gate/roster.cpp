@@ -102,6 +102,10 @@ bool Roster::is_member(const std::string& host) const {
   return roster_.members().contains(host) && !roster_.members().at(host).revoked();
 }
 
+std::string Roster::key_of(const std::string& host) const {
+  return is_member(host) ? roster_.members().at(host).key() : "";
+}
+
 void Roster::check(const std::string& host, const std::string& key) const {
   const auto member = roster_.members().find(host);
   const std::string_view problem = member == roster_.members().end() ? "is not a member"

@@ -19,6 +19,7 @@ class Roster {
   void revoke(const std::string& host);
 
   bool is_member(const std::string& host) const;
+  std::string key_of(const std::string& host) const;
   void check(const std::string& host, const std::string& key) const;
 
  private:

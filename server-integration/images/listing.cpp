@@ -11,9 +11,9 @@ namespace {
 using Entry = pb::ImageList::Entry;
 
 // Fills in the entries of the images that are shown, in one pass over the hosts.
-class Census {
+class Uses {
  public:
-  explicit Census(std::map<std::string, Entry>& entries) : entries_(entries) {}
+  explicit Uses(std::map<std::string, Entry>& entries) : entries_(entries) {}
 
   void count(const Batch& batch, const HostState& host) {
     for (const auto& [slot, assignment] : host.assignments) count_slot(host, assignment);
@@ -120,13 +120,13 @@ pb::ImageList list_images(const Batch& batch, const Caller& caller, const std::s
     if ((name.empty() || name == known) && may_see(batch.settings(), record.image(), caller))
       entries[known] = entry_for(batch, record, list.bootable_hosts());
   }
-  Census census(entries);
-  for (const auto& [host_name, host] : batch.hosts()) census.count(batch, host);
+  Uses uses(entries);
+  for (const auto& [host_name, host] : batch.hosts()) uses.count(batch, host);
   for (const bool of_site : {true, false}) {
     for (auto& [known, entry] : entries) {
       const pb::ImageRecord& record = batch.images().records().at(known);
       if (record.image().owner().empty() != of_site) continue;
-      entry.set_cached_on(census.copies_of(record.image().version()));
+      entry.set_cached_on(uses.copies_of(record.image().version()));
       *list.add_entries() = std::move(entry);
       if (record.has_proposed()) *list.add_entries() = entry_for_proposal(record);
     }

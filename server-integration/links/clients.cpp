@@ -1,10 +1,10 @@
 #include "server-integration/links/clients.hpp"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "common/os/descriptor_limit.hpp"
 #include "common/os/log.hpp"
 #include "common/os/socket.hpp"
 
@@ -23,14 +23,10 @@ pb::Reply refusal_for_size() {
                   format_size(most_held_each)));
 }
 
-// Raises the limit on descriptors as far as it goes. A connection takes up to three.
+// A connection takes up to three descriptors.
 std::size_t room_for_connections() {
-  constexpr rlim_t for_the_rest = 64;
-  rlimit files{};
-  ::getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &files);
-  return (std::max(files.rlim_cur, 2 * for_the_rest) - for_the_rest) / 3;
+  constexpr std::size_t for_the_rest = 64;
+  return (std::max(os::raise_descriptor_limit(), 2 * for_the_rest) - for_the_rest) / 3;
 }
 
 bool is_own(const Caller& caller) {

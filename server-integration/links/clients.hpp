@@ -11,7 +11,7 @@
 namespace sublet::server {
 
 // Takes the one reply to a request. The asker may have gone by then.
-using Respond = std::function<void(const pb::Reply&)>;
+using Respond = std::function<void(pb::Reply)>;
 
 pb::Reply refusal(Fault fault, const std::string& why);
 void fill_in(Caller& caller, const pb::Account& account);

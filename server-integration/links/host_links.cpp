@@ -16,7 +16,7 @@ constexpr auto time_to_read_a_refusal = 1s;
 }  // namespace
 
 HostLinks::HostLinks(wire::EventLoop& loop, std::uint64_t epoch, Events events)
-    : loop_(loop), epoch_(epoch), events_(std::move(events)) {}
+    : loop_(loop), epoch_(epoch), events_(std::move(events)), dispatch_(loop) {}
 
 void HostLinks::add_local(std::unique_ptr<wire::Channel> channel, const pb::Request& hello) {
   on_hello(add(std::move(channel), "", hello.host_hello().description().name()), hello);
@@ -24,8 +24,11 @@ void HostLinks::add_local(std::unique_ptr<wire::Channel> channel, const pb::Requ
 
 void HostLinks::add_remote(std::unique_ptr<wire::Channel> channel, const std::string& address,
                            const std::string& host) {
-  const Id id = add(std::move(channel), address, host);
-  links_.at(id).silence.start(patience_for_hello, [this, id] { links_.erase(id); });
+  await_hello(add(std::move(channel), address, host));
+}
+
+void HostLinks::await_hello(Id id) {
+  links_.at(id).silence.start(patience_for_hello, [this, id] { drop(id, ""); });
 }
 
 HostLinks::Id HostLinks::add(std::unique_ptr<wire::Channel> channel, const std::string& address,
@@ -35,6 +38,7 @@ HostLinks::Id HostLinks::add(std::unique_ptr<wire::Channel> channel, const std::
   link.channel = std::move(channel);
   link.address = address;
   link.host = host;
+  if (!link.channel) return id;
   link.channel->set_handlers({std::bind_front(&HostLinks::on_message, this, id),
                               [this, id] { drop(id, "its connection was closed"); }});
   return id;
@@ -49,8 +53,11 @@ void HostLinks::on_message(Id id, const std::string& bytes) {
   }
   pb::FromHost report;
   if (!report.ParseFromString(bytes)) return drop(id, "it sent what cannot be read");
-  events_.on_report(link.host, report);
   await_message(id);
+  if (report.relayed().empty() || link.address.empty()) return events_.on_report(link.host, report);
+  events_.together([&] {
+    for (const pb::Relayed& item : report.relayed()) on_relayed(id, item);
+  });
 }
 
 void HostLinks::on_hello(Id id, const pb::Request& hello) {
@@ -75,11 +82,12 @@ void HostLinks::on_hello(Id id, const pb::Request& hello) {
     return dismiss(id, error.what());
   }
   if (is_connected(link.host)) drop(ids_.at(link.host), "it has connected anew");
+  if (!links_.contains(id)) return;  // it had come through itself
   absences_.erase(link.host);
   ids_[link.host] = latest_ids_[link.host] = id;
   link.state = Link::State::accepted;
   events_.on_connected(snapshot, link.address);
-  await_message(id);
+  if (links_.contains(id)) await_message(id);
 }
 
 void HostLinks::await_message(Id id) {
@@ -90,8 +98,12 @@ void HostLinks::await_message(Id id) {
 }
 
 void HostLinks::expel(const std::string& host, const std::string& why) {
-  for (auto& [id, link] : links_) {
-    if (link.host == host && link.state != Link::State::dismissed) dismiss(id, why);
+  std::vector<Id> ids;
+  for (const auto& [id, link] : links_) {
+    if (link.host == host && link.state != Link::State::dismissed) ids.push_back(id);
+  }
+  for (const Id id : ids) {
+    if (links_.contains(id)) dismiss(id, why);
   }
 }
 
@@ -100,8 +112,8 @@ void HostLinks::dismiss(Id id, const std::string& why) {
   detach(link);
   pb::ToHost message;
   message.set_refusal(why);
-  link.channel->send(message);
-  link.silence.start(time_to_read_a_refusal, [this, id] { links_.erase(id); });
+  transmit(link, message.SerializeAsString());
+  link.silence.start(time_to_read_a_refusal, [this, id] { drop(id, ""); });
 }
 
 void HostLinks::drop(Id id, const std::string& why) {
@@ -109,6 +121,7 @@ void HostLinks::drop(Id id, const std::string& why) {
   Link& link = dropped.mapped();
   const bool was_accepted = link.state == Link::State::accepted;
   detach(link);
+  leave_relay(link);
   if (!was_accepted) return;
   events_.on_disconnected(link.host, why);
   await_return(link.host);
@@ -117,6 +130,7 @@ void HostLinks::drop(Id id, const std::string& why) {
 void HostLinks::detach(Link& link) {
   if (std::exchange(link.state, Link::State::dismissed) != Link::State::accepted) return;
   ids_.erase(link.host);
+  drop_carried(link);
   for (const auto& [id, respond] : std::exchange(link.calls, {}))
     respond(refusal(Fault::host_down, fmt::format("the daemon of host {} went away", link.host)));
 }
@@ -133,10 +147,19 @@ void HostLinks::await_return(const std::string& host, Milliseconds extra) {
 }
 
 void HostLinks::send(const std::string& host, pb::ToHost message) {
-  if (!is_connected(host)) return;
+  const auto id = ids_.find(host);
+  if (id == ids_.end()) return;
   message.set_epoch(epoch_);
   message.set_host(host);
-  links_.at(ids_.at(host)).channel->send(message);
+  transmit(links_.at(id->second), message.SerializeAsString());
+}
+
+void HostLinks::transmit(Link& link, std::string bytes) {
+  if (link.channel) return link.channel->send_serialized(bytes);
+  pb::Relayed item;
+  item.set_link(link.number);
+  item.set_message(std::move(bytes));
+  pass_down(link.relay, std::move(item));
 }
 
 void HostLinks::call(const std::string& host, pb::ToHost::Call call, Respond respond) {

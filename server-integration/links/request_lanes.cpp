@@ -21,7 +21,8 @@ void RequestLanes::add(const Caller& caller, const pb::Request& request, const R
                        std::uint64_t rate) {
   Lane& lane = lanes_[lane_of(caller)];
   lane.is_limited = rate > 0;
-  if (rate > 0) {
+  const bool is_further_page = !request.cursor().empty() || request.list_jobs().cursor() != 0;
+  if (rate > 0 && !is_further_page) {
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
     if (lane.paid_until > now + burst) {
       return respond(refusal(

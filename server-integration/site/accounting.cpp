@@ -17,6 +17,7 @@ using Query = pb::UsageQuery;
 constexpr const char* users_groups = "groups";
 constexpr const char* started_jobs = "started";
 constexpr Turns::Limits report_limits{.at_once = 2, .room = 200, .room_each = 20};
+constexpr Bytes largest_kept_details = 2 * kibibyte;
 constexpr int report_nice = 10;
 constexpr std::int64_t latest_time = 253'402'300'800;  // the end of the year 9999
 
@@ -45,10 +46,12 @@ Accounting::Accounting(wire::EventLoop& loop, const os::ClusterDir& dir, const B
       store_(store),
       notebook_(notebook),
       groups_(notebook.recall<pb::Groups>(users_groups)),
-      started_(notebook.recall<pb::StartedJob>(started_jobs)),
       writer_(loop, dir.server_state() / "accounting", notebook),
       removal_(loop),
-      reports_(loop, report_limits) {}
+      reports_(loop, report_limits) {
+  for (auto& [number, job] : notebook.recall<pb::StartedJob>(started_jobs))
+    started_[parse_unsigned(number).value_or(0)] = std::move(job);
+}
 
 void Accounting::note_groups(const Caller& caller) {
   pb::Groups& known = groups_[caller.name];
@@ -66,7 +69,7 @@ std::vector<std::string> Accounting::owners_of(const std::string& user) const {
 
 // An attempt may end, or be reported on, without having been launched.
 pb::StartedJob Accounting::started(const pb::JobRecord& record) const {
-  if (const auto known = started_.find(std::to_string(record.number())); known != started_.end())
+  if (const auto known = started_.find(record.number()); known != started_.end())
     return known->second;
   pb::StartedJob fresh;
   fresh.set_waited_s(std::max(start_time(record) - eligible_time(record), Seconds()).count());
@@ -78,7 +81,19 @@ pb::StartedJob Accounting::note_start(const pb::JobRecord& record) {
   const std::vector<std::string> owners = owners_of(record.user());
   job.mutable_member_of()->Assign(owners.begin(), owners.end());
   notebook_.put(started_jobs, std::to_string(record.number()), job.SerializeAsString());
-  return started_[std::to_string(record.number())] = job;
+  return started_[record.number()] = job;
+}
+
+void Accounting::note_details(JobNumber job, const pb::JobDetails& details) {
+  if (!is_task(job) && details.ByteSizeLong() <= largest_kept_details)
+    details_[job] = details.SerializeAsString();
+}
+
+std::optional<JobContents> Accounting::details_of(JobNumber job) const {
+  const auto kept = details_.find(job);
+  JobContents contents;
+  if (kept != details_.end() && contents.details.ParseFromString(kept->second)) return contents;
+  return store_.contents(job, false);
 }
 
 wire::Callback Accounting::record(const Effects& effects) {
@@ -92,13 +107,15 @@ wire::Callback Accounting::record(const Effects& effects) {
     // A cluster's own record covers all that its members use.
     if (job.has_cluster() && !job.cluster().holds_nodes()) continue;
     if (is_about_a_run(event)) {
-      const JobContents contents = contents_of(reader_of(store_), job).value_or(JobContents());
+      const JobContents contents =
+          contents_of(std::bind_front(&Accounting::details_of, this), job).value_or(JobContents());
       add_lines(lines, event, batch_.settings(), contents.details.options(),
                 event.kind == JobEvent::Kind::started ? note_start(job) : started(job));
     } else {
       add_lines(lines, event, batch_.settings(), {}, {});
     }
-    if (event.kind == JobEvent::Kind::ended && started_.erase(std::to_string(job.number())) > 0)
+    if (event.kind == JobEvent::Kind::ended) details_.erase(job.number());
+    if (event.kind == JobEvent::Kind::ended && started_.erase(job.number()) > 0)
       notebook_.erase(started_jobs, std::to_string(job.number()));
   }
   return lines.lines().empty() ? wire::Callback() : writer_.add(std::move(lines));
@@ -127,7 +144,7 @@ UsageInquiry Accounting::inquire(const Query& query,
                        .pending = writer_.pending()};
   if (query.by() == Query::OWNER) inquiry.certain_rows = batch_.cluster().owner_queues;
   for (const auto& [number, facts] : started_) {
-    const auto job = batch_.jobs().find(parse_unsigned(number).value_or(0));
+    const auto job = batch_.jobs().find(number);
     if (job == batch_.jobs().end() || !job->second.is_placed()) continue;
     Stint& stint = inquiry.running.emplace_back(stint_of(job->second, batch_.now()));
     stint.job = batch_.settings().job_id(job->first);

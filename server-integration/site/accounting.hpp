@@ -17,6 +17,8 @@ class Accounting {
 
   // Call for each submission: a user's groups decide which owners they belong to.
   void note_groups(const Caller& caller);
+  // Of a job that is about to start, which spares reading them again.
+  void note_details(JobNumber job, const pb::JobDetails& details);
   // Call for each commit, before the notebook's changes are taken; and the result, if there is one,
   // once that commit is on disk.
   wire::Callback record(const Effects& effects);
@@ -25,6 +27,7 @@ class Accounting {
   void report(const Caller& caller, const pb::UsageQuery& query, const Respond& respond);
 
  private:
+  std::optional<JobContents> details_of(JobNumber job) const;
   std::vector<std::string> owners_of(const std::string& user) const;
   pb::StartedJob note_start(const pb::JobRecord& record);
   pb::StartedJob started(const pb::JobRecord& record) const;
@@ -37,8 +40,9 @@ class Accounting {
   const Batch& batch_;
   Store& store_;
   Notebook& notebook_;
-  std::map<std::string, pb::Groups> groups_;       // by user
-  std::map<std::string, pb::StartedJob> started_;  // by number
+  std::map<std::string, pb::Groups> groups_;  // by user
+  std::unordered_map<JobNumber, pb::StartedJob> started_;
+  std::unordered_map<JobNumber, std::string> details_;
   std::int64_t keep_days_ = 0;
   LogWriter writer_;
   wire::Timer removal_;

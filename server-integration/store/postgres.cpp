@@ -5,7 +5,10 @@
 
 #include <array>
 
+#include "common/os/shared_library.hpp"
 #include "server-integration/store/store.hpp"
+
+#define LIBPQ(function) SUBLET_IMPORT("libpq.so.5", function)
 
 namespace sublet::server::postgres {
 namespace {
@@ -32,8 +35,8 @@ std::string literal(std::string_view bytes) {
 }
 
 std::string_view Row::bytes(int column) const {
-  return {PQgetvalue(result_, 0, column),
-          static_cast<std::size_t>(PQgetlength(result_, 0, column))};
+  return {LIBPQ(PQgetvalue)(result_, 0, column),
+          static_cast<std::size_t>(LIBPQ(PQgetlength)(result_, 0, column))};
 }
 
 std::uint64_t Row::number(int column) const {
@@ -42,9 +45,9 @@ std::uint64_t Row::number(int column) const {
   return number;
 }
 
-void Connection::Close::operator()(pg_conn* connection) const { PQfinish(connection); }
+void Connection::Close::operator()(pg_conn* connection) const { LIBPQ(PQfinish)(connection); }
 
-void Connection::Close::operator()(pg_result* result) const { PQclear(result); }
+void Connection::Close::operator()(pg_result* result) const { LIBPQ(PQclear)(result); }
 
 // The URL comes last, so that it can override the rest.
 Connection::Connection(const std::string& url) {
@@ -53,22 +56,22 @@ Connection::Connection(const std::string& url) {
        "keepalives_interval", "target_session_attrs", "dbname", nullptr});
   const auto values = std::to_array<const char*>(
       {"sublet", "3", "5000", "2", "1", "read-write", url.c_str(), nullptr});
-  connection_.reset(PQconnectdbParams(keys.data(), values.data(), 1));
-  if (PQstatus(connection_.get()) != CONNECTION_OK)
-    throw StoreLost(in_one_line(PQerrorMessage(connection_.get())));
-  PQsetNoticeProcessor(connection_.get(), [](void*, const char*) {}, nullptr);
+  connection_.reset(LIBPQ(PQconnectdbParams)(keys.data(), values.data(), 1));
+  if (LIBPQ(PQstatus)(connection_.get()) != CONNECTION_OK)
+    throw StoreLost(in_one_line(LIBPQ(PQerrorMessage)(connection_.get())));
+  LIBPQ(PQsetNoticeProcessor)(connection_.get(), [](void*, const char*) {}, nullptr);
   execute("SET search_path = sublet; SET statement_timeout = 0");
 }
 
 void Connection::check(const Result& result) const {
-  const ExecStatusType status = PQresultStatus(result.get());
+  const ExecStatusType status = LIBPQ(PQresultStatus)(result.get());
   if (status != PGRES_FATAL_ERROR && status != PGRES_BAD_RESPONSE) return;
   const auto field = [&result](int name) {
-    const char* value = PQresultErrorField(result.get(), name);
+    const char* value = LIBPQ(PQresultErrorField)(result.get(), name);
     return value == nullptr ? "" : value;
   };
   const std::string_view severity = field(PG_DIAG_SEVERITY_NONLOCALIZED);
-  const std::string why = in_one_line(severity.empty() ? PQerrorMessage(connection_.get())
+  const std::string why = in_one_line(severity.empty() ? LIBPQ(PQerrorMessage)(connection_.get())
                                                        : field(PG_DIAG_MESSAGE_PRIMARY));
   if (severity != "ERROR" || field(PG_DIAG_SQLSTATE) == read_only) throw StoreLost(why);
   if (field(PG_DIAG_SQLSTATE) == disk_full) throw StoreFull(why);
@@ -76,19 +79,19 @@ void Connection::check(const Result& result) const {
 }
 
 void Connection::execute(const std::string& script) {
-  check(Result(PQexec(connection_.get(), script.c_str())));
+  check(Result(LIBPQ(PQexec)(connection_.get(), script.c_str())));
 }
 
 void Connection::query(const std::string& sql, const std::function<void(const Row&)>& take) {
-  while (Result(PQgetResult(connection_.get()))) {  // what an exception has left unread
+  while (Result(LIBPQ(PQgetResult)(connection_.get()))) {  // what an exception has left unread
   }
-  if (PQsendQueryParams(connection_.get(), sql.c_str(), 0, nullptr, nullptr, nullptr, nullptr,
-                        binary) == 0)
+  if (LIBPQ(PQsendQueryParams)(connection_.get(), sql.c_str(), 0, nullptr, nullptr, nullptr,
+                               nullptr, binary) == 0)
     check(nullptr);
-  PQsetSingleRowMode(connection_.get());
-  while (const Result result{PQgetResult(connection_.get())}) {
+  LIBPQ(PQsetSingleRowMode)(connection_.get());
+  while (const Result result{LIBPQ(PQgetResult)(connection_.get())}) {
     check(result);
-    if (PQntuples(result.get()) > 0) take(Row(result.get()));
+    if (LIBPQ(PQntuples)(result.get()) > 0) take(Row(result.get()));
   }
 }
 
@@ -99,7 +102,7 @@ std::uint64_t Connection::number(const std::string& sql) {
 }
 
 void Connection::roll_back() {
-  if (PQtransactionStatus(connection_.get()) != PQTRANS_IDLE) execute("ROLLBACK");
+  if (LIBPQ(PQtransactionStatus)(connection_.get()) != PQTRANS_IDLE) execute("ROLLBACK");
 }
 
 }  // namespace sublet::server::postgres

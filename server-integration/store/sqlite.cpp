@@ -77,6 +77,19 @@ void Database::roll_back() {
   if (sqlite3_get_autocommit(connection_.get()) == 0) execute("ROLLBACK");
 }
 
+void Database::on_commit(std::function<void(int)> hook) {
+  on_commit_ = std::move(hook);
+  const auto call = [](void* database, sqlite3*, const char*, int pages) {
+    static_cast<Database*>(database)->on_commit_(pages);
+    return SQLITE_OK;
+  };
+  sqlite3_wal_hook(connection_.get(), call, this);
+}
+
+void Database::checkpoint() {
+  sqlite3_exec(connection_.get(), "PRAGMA wal_checkpoint(PASSIVE)", nullptr, nullptr, nullptr);
+}
+
 sqlite3_stmt* Database::prepared(const char* sql) {
   auto& statement = statements_[sql];
   if (!statement) {

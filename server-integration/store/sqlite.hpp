@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -46,6 +47,11 @@ class Database {
   void execute(const char* script);
   // Ends a transaction that has failed, unless SQLite has done so.
   void roll_back();
+  // Instead of SQLite's own checkpoints: called after each commit, with the pages in the log.
+  void on_commit(std::function<void(int pages)> hook);
+  // Moves what it can from the log into the file, and waits for nobody. A failure only leaves the
+  // log longer.
+  void checkpoint();
 
   // The statement is prepared once, and remembered by its address: pass literals.
   template <class... Values>
@@ -70,6 +76,7 @@ class Database {
 
   sqlite3_stmt* prepared(const char* sql);
 
+  std::function<void(int)> on_commit_;
   std::unique_ptr<sqlite3, Close> connection_;
   std::map<const char*, std::unique_ptr<sqlite3_stmt, Close>> statements_;
 };

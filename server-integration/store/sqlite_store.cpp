@@ -30,6 +30,9 @@ constexpr auto migrations = std::to_array<const char*>({
 });
 static_assert(migrations.size() == store_format);
 
+constexpr std::uint64_t least_cached_pages = 100;
+constexpr std::uint64_t commits_between_fittings = 1000;
+
 std::uint64_t format_of(sqlite::Database& database) {
   sqlite::Query version = database.query("PRAGMA user_version");
   return version.step() ? version.number(0) : 0;
@@ -44,11 +47,13 @@ std::uint64_t as_number(Time time) { return std::max(time, Time()).count(); }
 
 }  // namespace
 
-SqliteStore::SqliteStore(const os::Path& file) : writer_(file), reader_(file) {
+SqliteStore::SqliteStore(const os::Path& file)
+    : writer_(file), reader_(file), checkpointer_(file, writer_) {
   const std::uint64_t format = format_of(writer_);
   check_format(file.string(), format);
   writer_.execute(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216");
+  reader_.execute(fmt::format("PRAGMA cache_size = {}", least_cached_pages).c_str());
   if (format == store_format) return;
   std::string script = "BEGIN;";
   for (const char* migration : std::span(migrations).subspan(format)) (script += migration) += ';';
@@ -118,6 +123,7 @@ void SqliteStore::dump(const Apply& take) {
 }
 
 void SqliteStore::transact(const std::function<void(const Apply&)>& body) {
+  if (commits_++ % commits_between_fittings == 0) fit_cache();
   try {
     writer_.run("BEGIN IMMEDIATE");
     body(std::bind_front(&SqliteStore::apply, this));
@@ -126,6 +132,14 @@ void SqliteStore::transact(const std::function<void(const Apply&)>& body) {
     writer_.roll_back();
     throw;
   }
+  checkpointer_.review();
+}
+
+// Enough for the inner pages of the trees. The kernel caches the rest.
+void SqliteStore::fit_cache() {
+  auto size = writer_.query("PRAGMA page_count");
+  const std::uint64_t pages = size.step() ? size.number(0) : 0;
+  writer_.execute(fmt::format("PRAGMA cache_size = {}", least_cached_pages + (pages / 20)).c_str());
 }
 
 void SqliteStore::apply(const Changes& changes) {
@@ -170,8 +184,10 @@ void SqliteStore::apply(const Changes& changes) {
         as_number(*changes.history_since), most_to_purge(changes));
   }
   for (const auto& [key, record] : changes.entries) {
-    writer_.run("DELETE FROM entries WHERE kind = ? AND name = ?", key.first, key.second);
-    if (record) writer_.run("INSERT INTO entries VALUES (?, ?, ?)", key.first, key.second, *record);
+    record ? writer_.run(
+                 "INSERT INTO entries VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET record = ?3",
+                 key.first, key.second, *record)
+           : writer_.run("DELETE FROM entries WHERE kind = ? AND name = ?", key.first, key.second);
   }
 }
 

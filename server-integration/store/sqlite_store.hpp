@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server-integration/store/sqlite.hpp"
+#include "server-integration/store/checkpointer.hpp"
 #include "server-integration/store/store.hpp"
 
 namespace sublet::server {
@@ -20,12 +20,15 @@ class SqliteStore final : public Store {
 
  private:
   StoredCluster load_all_but_jobs();
+  void fit_cache();
   void apply(const Changes& changes);
   std::uint64_t share_text(const std::string& text);
   void erase_job(JobNumber job);
 
   sqlite::Database writer_;
   sqlite::Database reader_;
+  sqlite::Checkpointer checkpointer_;
+  std::uint64_t commits_ = 0;
 };
 
 }  // namespace sublet::server

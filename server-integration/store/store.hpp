@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <optional>
@@ -61,7 +62,7 @@ struct StoredCluster {
   Counters counters;
   std::optional<pb::ServerRecord> server;  // nothing in a new store
   std::vector<pb::HostDescription> hosts;
-  std::vector<pb::JobRecord> jobs;
+  std::deque<pb::JobRecord> jobs;  // which gives its memory back as it is read
   Entries entries;
 };
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "common/model/text.hpp"
@@ -14,8 +15,9 @@
 namespace sublet::server {
 namespace {
 
-void add_counts(AttributeList& list, const Batch& batch, std::string_view queue) {
-  auto counts = count_states(batch, queue);
+constexpr int hosts_in_a_page = 64;
+
+void add_counts(AttributeList& list, Census::Counts counts) {
   std::uint64_t total = 0;
   for (const auto& [state, count] : counts) total += count;
   list.add("total_jobs", std::to_string(total));
@@ -48,18 +50,19 @@ void add_server(pb::Objects& objects, const Batch& batch) {
   auto& attributes = *add_object(objects, settings.name).mutable_attributes();
   AttributeList list(attributes);
   list.add("server_state", settings.server.flag("scheduling") ? "Active" : "Idle");
-  add_counts(list, batch, "");
+  add_counts(list, StateCounts(batch).of(""));
   settings.server.show(attributes);
   add_licences(list, batch);
   list.add("pbs_version", fmt::format("sublet-{}", version()));
   list.add("next_job_number", std::to_string(batch.counters().next_job));
 }
 
-void add_queue(pb::Objects& objects, const Batch& batch, const std::string& name) {
+void add_queue(pb::Objects& objects, const Batch& batch, const std::string& name,
+               const StateCounts& counts) {
   auto& attributes = *add_object(objects, name).mutable_attributes();
   batch.settings().queue(name).show(attributes);
   AttributeList list(attributes);
-  add_counts(list, batch, name);
+  add_counts(list, counts.of(name));
 }
 
 struct Tenant {
@@ -225,15 +228,33 @@ void add_slot_status(pb::ClusterStatus::Slot& slot, const Batch& batch, NodeRef 
   }
 }
 
+auto page_of_hosts(const Batch& batch, std::string* cursor) {
+  const auto& hosts = batch.hosts();
+  if (cursor == nullptr) return std::ranges::subrange(hosts.begin(), hosts.end());
+  const auto first = hosts.lower_bound(*cursor);
+  const auto last = std::ranges::next(first, hosts_in_a_page, hosts.end());
+  *cursor = last == hosts.end() ? "" : last->first;
+  return std::ranges::subrange(first, last);
+}
+
+// Those that may have a node of this name, which is not a node's own.
+auto hosts_for(const Batch& batch, const std::string& name, std::string* cursor) {
+  const auto host = batch.hosts().find(name);
+  if (host != batch.hosts().end()) return std::ranges::subrange(host, std::next(host));
+  return page_of_hosts(batch, name.empty() ? cursor : nullptr);
+}
+
 // The names in exec_host and in node files stand for the slots that answer to them.
-void add_nodes_named(pb::Objects& objects, const Batch& batch, const std::string& name) {
+void add_nodes_named(pb::Objects& objects, const Batch& batch, const std::string& name,
+                     std::string* cursor) {
   if (const auto node = batch.node_named(name)) return add_node(objects, batch, *node);
-  for (const auto& [host_name, host] : batch.hosts()) {
+  for (const auto& [host_name, host] : hosts_for(batch, name, cursor)) {
     for (int slot = 0; slot < host.description.slots_size(); ++slot) {
       if (name.empty() || name == host_name || name == host.description.slots(slot).address())
         add_node(objects, batch, {host, slot});
     }
   }
+  if (cursor != nullptr && !cursor->empty()) return;
   for (const std::string& absent : absent_nodes(batch)) {
     if (name.empty() || name == absent) add_absent_node(objects, batch.settings(), absent);
   }
@@ -242,41 +263,47 @@ void add_nodes_named(pb::Objects& objects, const Batch& batch, const std::string
 
 }  // namespace
 
-pb::Objects list_objects(const Batch& batch, pb::Manage::Kind kind, const std::string& name) {
+pb::Objects list_objects(const Batch& batch, pb::Manage::Kind kind, const std::string& name,
+                         std::string* cursor) {
   pb::Objects objects;
   if (kind == pb::Manage::SERVER) {
     add_server(objects, batch);
   } else if (kind == pb::Manage::QUEUE && !name.empty()) {
-    add_queue(objects, batch, name);
+    add_queue(objects, batch, name, StateCounts(batch));
   } else if (kind == pb::Manage::QUEUE) {
+    const StateCounts counts(batch);
     for (const auto& [queue, attributes] : batch.settings().queues)
-      add_queue(objects, batch, queue);
+      add_queue(objects, batch, queue, counts);
   } else {
-    add_nodes_named(objects, batch, name);
+    add_nodes_named(objects, batch, name, cursor);
   }
   return objects;
 }
 
-pb::Objects list_node_settings(const Batch& batch, const std::string& name) {
+// The last page has the settings of names that are no node's.
+pb::Objects list_node_settings(const Batch& batch, const std::string& name, std::string* cursor) {
   pb::Objects objects;
   std::set<std::string> names;
-  const pb::Objects nodes = list_objects(batch, pb::Manage::NODE, name);
+  const pb::Objects nodes = list_objects(batch, pb::Manage::NODE, name, cursor);
   for (const auto& node : nodes.objects()) names.insert(node.name());
   for (const auto& [known, attributes] : batch.settings().nodes) {
-    if (name.empty() || name == known) names.insert(known);
+    if (cursor != nullptr && !cursor->empty()) break;
+    if (name.empty() ? !batch.node_named(known) : name == known) names.insert(known);
   }
   for (const std::string& each : names)
     batch.settings().node(each).show(*add_object(objects, each).mutable_attributes());
   return objects;
 }
 
-pb::ClusterStatus cluster_status(const Batch& batch, const Caller& caller) {
+pb::ClusterStatus cluster_status(const Batch& batch, const Caller& caller, std::string* cursor) {
   pb::ClusterStatus status;
-  status.set_server(batch.settings().name);
-  auto counts = count_states(batch, "");
-  status.set_queued_jobs(counts['Q']);
-  status.set_held_jobs(counts['H']);
-  for (const auto& [name, host] : batch.hosts()) {
+  if (cursor == nullptr || cursor->empty()) {
+    status.set_server(batch.settings().name);
+    auto counts = StateCounts(batch).of("");
+    status.set_queued_jobs(counts['Q']);
+    status.set_held_jobs(counts['H']);
+  }
+  for (const auto& [name, host] : page_of_hosts(batch, cursor)) {
     pb::ClusterStatus::Host& shown = *status.add_hosts();
     *shown.mutable_description() = host.description;
     shown.set_connected(host.connected);

@@ -4,12 +4,17 @@
 
 namespace sublet::server {
 
-// For qmgr's `list` and `print`, and for pbsnodes.
-pb::Objects list_objects(const Batch& batch, pb::Manage::Kind kind, const std::string& name);
+// With a `cursor`, these give the nodes of a few hosts only, and move it on. It is empty before the
+// first page and after the last.
 
+// For qmgr's `list` and `print`, and for pbsnodes.
+pb::Objects list_objects(const Batch& batch, pb::Manage::Kind kind, const std::string& name,
+                         std::string* cursor = nullptr);
 // For `print node`.
-pb::Objects list_node_settings(const Batch& batch, const std::string& name);
+pb::Objects list_node_settings(const Batch& batch, const std::string& name,
+                               std::string* cursor = nullptr);
 // For `sublet status`.
-pb::ClusterStatus cluster_status(const Batch& batch, const Caller& caller);
+pb::ClusterStatus cluster_status(const Batch& batch, const Caller& caller,
+                                 std::string* cursor = nullptr);
 
 }  // namespace sublet::server

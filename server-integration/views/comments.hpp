@@ -13,6 +13,8 @@ class Comments {
   std::string on(const Job& job);
   // By the latest forecast.
   std::optional<Time> expected_start(const Job& job) const;
+  // How many have been worked out.
+  std::size_t reasons() const { return reasons_.size(); }
 
  private:
   const std::string& why_waiting(const Job& job);

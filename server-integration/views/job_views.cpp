@@ -13,7 +13,11 @@
 namespace sublet::server {
 namespace {
 
-constexpr std::size_t most_jobs_scanned = 2000;
+// A page takes about a millisecond. In steps of looking at one job:
+constexpr std::size_t most_steps = 2000;
+constexpr std::size_t steps_for_a_row = 3;
+constexpr std::size_t steps_for_all_attributes = 100;
+constexpr std::size_t steps_for_a_reason = 100;  // and one for each host, unless there are many
 constexpr std::size_t most_past_jobs_read = 250;
 constexpr Bytes most_bytes_in_full_page = 256 * kibibyte;
 
@@ -262,19 +266,19 @@ class PageWriter {
 
   // From `first` on and before `end`, which is 0 for none.
   void add_all(JobNumber first, JobNumber end) {
-    std::size_t scanned = 0;
+    recorded_ = batch_.jobs().lower_bound(first);
     for (JobNumber number = next_from(first); number != 0 && (end == 0 || InLine()(number, end));
          number = next_from(after(number))) {
-      if (++scanned > most_jobs_scanned || size_ > most_bytes_in_full_page)
-        return page_.set_cursor(number);
+      if (!has_room_for_a_step()) return page_.set_cursor(number);
       batch_.is_pending(number) ? consider(batch_.pending_task(number))
-                                : consider(batch_.jobs().at(number));
+                                : consider(recorded_->second);
     }
   }
 
   void add(const Job& job) {
     std::optional<JobContents> contents =
         request_.full() ? contents_of(read_, job.record) : std::nullopt;
+    steps_ += request_.full() ? steps_for_all_attributes : steps_for_a_row;
     if (request_.full() && !contents) return;
     pb::JobSummary& summary = *page_.add_jobs();
     summary.set_id(batch_.settings().job_id(job.record));
@@ -305,13 +309,12 @@ class PageWriter {
     }
     auto older = past.begin();
     auto newer = batch_.jobs().lower_bound(first);
-    for (std::size_t scanned = 0; older != past.end() || newer != batch_.jobs().end(); ++scanned) {
+    while (older != past.end() || newer != batch_.jobs().end()) {
       const bool is_older = newer == batch_.jobs().end() ||
                             (older != past.end() && InLine()(older->number(), newer->first));
       const JobNumber number = is_older ? older->number() : newer->first;
       if (!is_before(number, end)) return;
-      if (scanned > most_jobs_scanned || size_ > most_bytes_in_full_page)
-        return page_.set_cursor(number);
+      if (!has_room_for_a_step()) return page_.set_cursor(number);
       is_older ? consider_finished(as_job(std::move(*older++)))
                : consider_finished((newer++)->second);
     }
@@ -320,14 +323,25 @@ class PageWriter {
   pb::JobPage finish() { return std::move(page_); }
 
  private:
+  bool has_room_for_a_step() {
+    const scheduler::ClusterView& cluster = batch_.cluster();
+    const std::size_t each = steps_for_a_reason + (cluster.is_large() ? 0 : cluster.hosts.size());
+    return ++steps_ + (each * comments_.reasons()) <= most_steps &&
+           size_ <= most_bytes_in_full_page;
+  }
+
   JobNumber after(JobNumber number) const {
     return request_.tasks() ? number + (JobNumber{1} << index_shift) : number + 1;
   }
 
   // The first job or task that is not before this number; 0 if there is none.
-  JobNumber next_from(JobNumber number) const {
-    const auto recorded = batch_.jobs().lower_bound(number);
-    const JobNumber next = recorded == batch_.jobs().end() ? 0 : recorded->first;
+  JobNumber next_from(JobNumber number) {
+    const auto is_behind = [&] {
+      return recorded_ != batch_.jobs().end() && InLine()(recorded_->first, number);
+    };
+    if (is_behind()) ++recorded_;
+    if (is_behind()) recorded_ = batch_.jobs().lower_bound(number);
+    const JobNumber next = recorded_ == batch_.jobs().end() ? 0 : recorded_->first;
     const ArrayState* tasks = is_task(number) ? batch_.tasks_of(number) : nullptr;
     if (tasks == nullptr || !is_wanted(batch_.jobs().at(array_of(number)))) return next;
     const auto index = tasks->pending.from(index_of_task(number));
@@ -360,6 +374,8 @@ class PageWriter {
   Comments comments_;
   bool sees_all_;
   pb::JobPage page_;
+  Jobs::const_iterator recorded_;  // the first that next_from() has not passed
+  std::size_t steps_ = 0;
   Bytes size_ = 0;
 };
 

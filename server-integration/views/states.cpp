@@ -14,21 +14,34 @@ char shown_state(const Batch& batch, const Job& job) {
   return is_kept_back ? 'H' : state;
 }
 
-std::map<char, std::uint64_t> count_states(const Batch& batch, std::string_view queue) {
-  std::map<char, std::uint64_t> counts;
-  for (const auto& [number, job] : batch.jobs()) {
-    if (!batch.is_shown(job) || (!queue.empty() && job.record.queue() != queue)) continue;
-    if (!job.is_array()) {
-      ++counts[shown_state(batch, job)];
-    } else if (const ArrayState* tasks = batch.tasks_of(number)) {
-      std::uint64_t offered = 0;
-      for (const auto& [task, offer] : tasks->offered) offered += batch.is_pending(task) ? 1 : 0;
-      counts['Q'] += offered;
-      counts[job.state() == 'Q' && batch.is_beyond_limit(number) ? 'H' : job.state()] +=
-          tasks->pending.size() - offered;
-    }
+StateCounts::StateCounts(const Batch& batch) : by_queue_(batch.census().by_queue()) {
+  for (const JobNumber number : batch.finished_jobs()) {
+    const Job& job = batch.jobs().at(number);
+    if (batch.is_shown(job)) break;
+    if (job.counted_in != nullptr) --by_queue_[job.record.queue()]['C'];
   }
-  return counts;
+  for (const auto& [number, tasks] : batch.arrays()) {
+    const Job& array = batch.jobs().at(number);
+    for (const JobNumber waiting : tasks.waiting) {
+      const Job& task = batch.jobs().at(waiting);
+      ++by_queue_[task.record.queue()][shown_state(batch, task)];
+    }
+    std::uint64_t offered = 0;
+    for (const auto& [task, offer] : tasks.offered) offered += batch.is_pending(task) ? 1 : 0;
+    Census::Counts& counts = by_queue_[array.record.queue()];
+    counts['Q'] += offered;
+    counts[array.state() == 'Q' && batch.is_beyond_limit(number) ? 'H' : array.state()] +=
+        tasks.pending.size() - offered;
+  }
+}
+
+Census::Counts StateCounts::of(const std::string& queue) const {
+  if (!queue.empty()) return by_queue_.contains(queue) ? by_queue_.at(queue) : Census::Counts();
+  Census::Counts sums;
+  for (const auto& [name, counts] : by_queue_) {
+    for (const auto& [state, count] : counts) sums[state] += count;
+  }
+  return sums;
 }
 
 }  // namespace sublet::server

@@ -9,7 +9,16 @@ namespace sublet::server {
 
 char shown_state(const Batch& batch, const Job& job);
 
-// Of one queue, or with an empty name of all. An array counts as its tasks.
-std::map<char, std::uint64_t> count_states(const Batch& batch, std::string_view queue);
+// An array counts as its tasks, and a stopped job always as S.
+class StateCounts {
+ public:
+  explicit StateCounts(const Batch& batch);
+
+  // With an empty name, of all queues.
+  Census::Counts of(const std::string& queue) const;
+
+ private:
+  std::map<std::string, Census::Counts> by_queue_;
+};
 
 }  // namespace sublet::server

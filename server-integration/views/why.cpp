@@ -2,7 +2,6 @@
 
 #include "common/model/error.hpp"
 #include "common/model/text.hpp"
-#include "scheduler-hooks/explanation.hpp"
 #include "scheduler-hooks/reasons.hpp"
 #include "server-integration/views/comments.hpp"
 #include "server-integration/views/states.hpp"
@@ -80,7 +79,7 @@ Inquiry::Inquiry(Batch& batch, const pb::Request& request, const Caller& caller)
 }
 
 // A job that is held is explained as if it were released now.
-void Inquiry::look_ahead_for(const Batch& batch, const pb::JobRecord& record, Time since) {
+void Inquiry::look_ahead_for(Batch& batch, const pb::JobRecord& record, Time since) {
   job_ = record.number();
   earlier_comment_ = record.comment();
   if (!record.holds().empty()) {
@@ -90,14 +89,24 @@ void Inquiry::look_ahead_for(const Batch& batch, const pb::JobRecord& record, Ti
   } else if (!batch.settings().server.flag("scheduling")) {
     earlier_comment_ = "Scheduling is switched off. What follows is for when it is on";
   }
-  scheduler_.emplace(batch.scheduler_for(record));
+  scheduler::Scheduler& original = batch.scheduler_for(record);
+  if (original.is_too_large_to_copy()) {
+    const scheduler::Lane alone{
+        original.intern(shape_of(record)), record.priority(), {{job_, since}}};
+    return show(outline(original, alone, job_, too_long_), batch.now());
+  }
+  scheduler_.emplace(original);
   scheduler_->enqueue(job_, record.priority(), scheduler_->intern(shape_of(record)), since);
 }
 
 pb::Reply Inquiry::answer(const scheduler::GivesUp& gives_up) {
   if (!scheduler_) return reply_;
   const Time now = scheduler_->cluster().now;
-  const scheduler::Explanation found = explain(std::move(*scheduler_), job_, too_long_, gives_up);
+  show(explain(std::move(*scheduler_), job_, too_long_, gives_up), now);
+  return reply_;
+}
+
+void Inquiry::show(const scheduler::Explanation& found, Time now) {
   pb::Explanation& shown = *reply_.mutable_explanation();
   shown.set_can_run(found.can_run);
   if (found.reason.empty()) {
@@ -119,7 +128,6 @@ pb::Reply Inquiry::answer(const scheduler::GivesUp& gives_up) {
   }
   shown.set_rank(found.score);
   add_future(shown, found, now);
-  return reply_;
 }
 
 }  // namespace sublet::server

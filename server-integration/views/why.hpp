@@ -1,6 +1,7 @@
 // The answer to `sublet why` and to qsub's dry run.
 #pragma once
 
+#include "scheduler-hooks/explanation.hpp"
 #include "server-integration/batch/batch.hpp"
 
 namespace sublet::server {
@@ -16,7 +17,8 @@ class Inquiry {
   pb::Reply answer(const scheduler::GivesUp& gives_up);
 
  private:
-  void look_ahead_for(const Batch& batch, const pb::JobRecord& record, Time since);
+  void look_ahead_for(Batch& batch, const pb::JobRecord& record, Time since);
+  void show(const scheduler::Explanation& found, Time now);
 
   pb::Reply reply_;
   std::optional<scheduler::Scheduler> scheduler_;  // with the job in one of its lanes

@@ -29,7 +29,7 @@ Changes add_job(JobNumber number, const std::string& script) {
 
 Changes retire(JobNumber number) { return {.retired_jobs = {{number, Time(array_of(number))}}}; }
 
-std::vector<JobNumber> numbers_of(const std::vector<pb::JobRecord>& jobs) {
+std::vector<JobNumber> numbers_of(const auto& jobs) {
   std::vector<JobNumber> numbers(jobs.size());
   std::ranges::transform(jobs, numbers.begin(), &pb::JobRecord::number);
   return numbers;

@@ -3,8 +3,21 @@
 #include "common/wire/convert.hpp"
 #include "common/wire/heartbeat.hpp"
 #include "server-integration/batch/start_order.hpp"
+#include "server-integration/views/states.hpp"
 
 namespace sublet::faults {
+namespace {
+
+void check_counts(const server::Batch& batch) {
+  if (!batch.arrays().empty()) return;
+  server::Census::Counts missed = server::StateCounts(batch).of("");
+  for (const auto& [number, job] : batch.jobs())
+    missed[job.state()] -= batch.is_shown(job) && !job.is_array() ? 1 : 0;
+  for (const auto& [state, count] : missed)
+    insist(count == 0, "the count of jobs in state {} is wrong", state);
+}
+
+}  // namespace
 
 Server::Server(Timeline& time, CrashPoint crash_point) : time_(time), crash_point_(crash_point) {
   start();
@@ -55,6 +68,7 @@ void Server::on_event(const wire::Callback& event, wire::Callback then) {
   batch_->advance(clock());
   event();
   unwritten_.push_back({batch_->take_effects(), std::move(then)});
+  if (time_.now().count() % 8 == 0) check_counts(*batch_);
   for (const std::string& line : unwritten_.back().effects.log) time_.trace("server: {}", line);
   if (unwritten_.size() == 1) write_soon();
   deadline_.renew();

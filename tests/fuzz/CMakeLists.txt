@@ -19,7 +19,8 @@ endif()
 set(parsers
   cli/simulate/input.cpp cli/simulate/log.cpp cli/simulate/machines.cpp
   cli/sublet/clusters/people.cpp
-  cli/torque/command.cpp cli/torque/names.cpp cli/torque/options.cpp cli/torque/start_time.cpp
+  cli/torque/command.cpp cli/torque/mom_hierarchy.cpp cli/torque/names.cpp cli/torque/options.cpp
+  cli/torque/start_time.cpp
   cli/torque/text_file.cpp cli/torque/qmgr/grammar.cpp cli/torque/qmgr/nodes_file.cpp
   cli/torque/qmgr/statements.cpp cli/torque/qsub/directives.cpp cli/torque/qsub/paths.cpp
   cli/torque/qsub/settings.cpp cli/torque/qsub/submission.cpp cli/torque/qsub/submitter.cpp

@@ -6,6 +6,7 @@
 #include "cli/simulate/machines.hpp"
 #include "cli/sublet/clusters/people.hpp"
 #include "cli/sublet/moment.hpp"
+#include "cli/torque/mom_hierarchy.hpp"
 #include "cli/torque/qmgr/grammar.hpp"
 #include "cli/torque/qmgr/nodes_file.hpp"
 #include "cli/torque/qmgr/statements.hpp"
@@ -93,6 +94,13 @@ void nodes_line(std::string_view line) {
   }
 }
 
+void hierarchy(std::string_view text) {
+  Notes notes;
+  const pb::RelayCommand command = parse_mom_hierarchy(text, "mom_hierarchy", notes);
+  for (const pb::RelayCommand::Branch& branch : command.branches())
+    require(std::ranges::count(branch.relays(), branch.hosts(0)) == 0, "no host is its own relay");
+}
+
 void members(std::string_view text) {
   for (const pb::Member& member : cli::parse_members(text, "members.csv")) {
     require(words(member.name()).size() == 1, "a member's name is one word");
@@ -135,6 +143,7 @@ constexpr auto parsers = std::to_array<Parser>({
     {"moment", moment},
     {"qmgr", qmgr},
     {"nodes", nodes_line},
+    {"hierarchy", hierarchy},
     {"members", members},
     {"key", ssh_key},
     {"swf", workload},

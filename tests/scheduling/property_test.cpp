@@ -39,6 +39,7 @@ class RandomScenario : public Scenario {
     }
     policy.reserve_after = 10min * between(0, 6);
     policy.ageing_time = 10min * between(1, 12);
+    if (seed % 11 < 4) policy.max_weighed_hosts = 0;
   }
 
   unsigned between(unsigned least, std::int64_t most) {
@@ -262,6 +263,7 @@ TEST(SchedulerProperty, WhyTellsTheTruth) {
   for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     RandomScenario scenario(seed);
+    scenario.policy.max_weighed_hosts = scheduler::Policy().max_weighed_hosts;
     for (Job& job : scenario.jobs) job.run_time = job.walltime;
     scenario.jobs.back().submitted += 1s;
     const Outcome outcome = simulate(scenario);

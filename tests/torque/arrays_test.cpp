@@ -38,7 +38,7 @@ TEST_F(Arrays, OfAHundredThousandAreOneRecordUntilTheirTasksRun) {
   submit("-t1-100000 -h");
   EXPECT_EQ(store.load().jobs.size(), 1);
   EXPECT_LT(store.load().jobs[0].ByteSizeLong(), 200);
-  EXPECT_EQ(count_states(*batch, "").at('H'), 100'000);
+  EXPECT_EQ(StateCounts(*batch).of("").at('H'), 100'000);
   EXPECT_EQ(split(listing(true), ' ').size(), 100'000);
   batch->set_holds("1[]", "u", false, alice);
   EXPECT_EQ(commit(), "start 1-1.1, start 1-2.1, start 1-3.1, start 1-4.1");

@@ -352,5 +352,21 @@ TEST_F(ManyHosts, RemembersWhatUsersHaveUsedAcrossARestart) {
   EXPECT_NEAR(batch->scheduler().usage().used(scheduler::Scope::user, "alice", now), 200, 0.1);
 }
 
+TEST_F(ManyHosts, FlagJobsAFewAtATimeWithoutAForecast) {
+  set(pb::Manage::SET, "", "scheduling", "False");
+  set(pb::Manage::SET, "", "flag_wait_after", "60");
+  submit({{"nodes", "c"}});
+  for (int count = 0; count < 250; ++count) batch->submit(job_for(), alice);
+  wait(61s);
+  submit({});
+  batch->remove_host("c");
+  const JobNumber next = batch->flag_jobs_from(0);
+  EXPECT_EQ(batch->jobs().at(next).record.flag(), "");
+  EXPECT_EQ(batch->flag_jobs_from(next), 0);
+  EXPECT_EQ(batch->jobs().at(1).record.flag(), "never");
+  EXPECT_EQ(batch->jobs().at(251).record.flag(), "long");
+  EXPECT_EQ(batch->jobs().at(252).record.flag(), "");
+}
+
 }  // namespace
 }  // namespace sublet::server

@@ -11,6 +11,17 @@ class SqliteStoreTest : public testing::Test {
   os::Path file = directory.path() / "store.db";
 };
 
+TEST_F(SqliteStoreTest, KeepsItsLogShortUnderCommitsWithoutAPause) {
+  SqliteStore store(file);
+  for (int round = 0; round < 1000; ++round) {
+    Changes changes;
+    changes.entries[{"kind", "name"}] = std::string(100 * kibibyte, static_cast<char>(round));
+    store.commit({changes});
+  }
+  EXPECT_LT(file_size(directory.path() / "store.db-wal"), 50 * mebibyte);
+  EXPECT_EQ(SqliteStore(file).load().entries.at({"kind", "name"})[0], static_cast<char>(999));
+}
+
 // The sample is a dump of a real cluster's store, and must never be regenerated.
 TEST_F(SqliteStoreTest, OpensFormatOne) {
   sqlite::Database(file).execute(

@@ -7,6 +7,27 @@
 namespace sublet::wire {
 namespace {
 
+TEST(Timers, RingOnceAndByTheirLatestSetting) {
+  using namespace std::chrono_literals;
+  EventLoop loop;
+  std::string rung;
+  Timer put_off(loop);
+  Timer brought_forward(loop);
+  Timer cancelled(loop);
+  put_off.start({}, [&] { rung += "early "; });
+  put_off.start(20ms, [&] {
+    rung += "late";
+    loop.stop();
+  });
+  brought_forward.start(1h, [&] { rung += "never "; });
+  brought_forward.start({}, [&] { rung += "soon "; });
+  cancelled.start({}, [&] { rung += "cancelled "; });
+  cancelled.cancel();
+  loop.run();
+  EXPECT_EQ(rung, "soon late");
+  EXPECT_FALSE(put_off.pending() || brought_forward.pending() || cancelled.pending());
+}
+
 TEST(Frames, SurviveArrivingByteByByte) {
   const std::string message("\xc0\xdb\0\xdc plain", 10);
   for (const Framing framing : {Framing::stream, Framing::serial}) {

@@ -6,7 +6,12 @@
 #include <mutex>
 
 #include "common/model/error.hpp"
+#include "common/os/shared_library.hpp"
 #include "common/os/worker.hpp"
+
+// With all that it needs, libvirt would be a third of the memory of a host that has only
+// containers.
+#define LIBVIRT(function) SUBLET_IMPORT("libvirt.so.0", function)
 
 namespace sublet::vm {
 namespace {
@@ -16,7 +21,7 @@ constexpr int ping_interval_s = 5;
 constexpr unsigned most_unanswered_pings = 5;
 
 [[noreturn]] void fail_libvirt(std::string_view action) {
-  fail("libvirt cannot {}: {}", action, virGetLastErrorMessage());
+  fail("libvirt cannot {}: {}", action, LIBVIRT(virGetLastErrorMessage)());
 }
 
 void check(int result, std::string_view action) {
@@ -27,10 +32,10 @@ void check(int result, std::string_view action) {
 void start_event_thread() {
   static std::once_flag once;
   std::call_once(once, [] {
-    virSetErrorFunc(nullptr, [](void*, virErrorPtr) {});  // the default prints each error
-    check(virEventRegisterDefaultImpl(), "follow events");
+    LIBVIRT(virSetErrorFunc)(nullptr, [](void*, virErrorPtr) {});  // the default prints each error
+    check(LIBVIRT(virEventRegisterDefaultImpl)(), "follow events");
     os::start_thread([](const std::stop_token&) {
-      while (virEventRunDefaultImpl() == 0) {
+      while (LIBVIRT(virEventRunDefaultImpl)() == 0) {
       }
     }).detach();
   });
@@ -59,43 +64,47 @@ int subscribe(const Connection::OnEvent& handler, Register register_callback) {
 
 void set_parameter(virDomainPtr domain, const char* name, virTypedParameter parameter) {
   std::string_view(name).copy(parameter.field, sizeof parameter.field - 1);
-  check(virDomainSetSchedulerParameters(domain, &parameter, 1), "limit the machine's CPU time");
+  check(LIBVIRT(virDomainSetSchedulerParameters)(domain, &parameter, 1),
+        "limit the machine's CPU time");
 }
 
 }  // namespace
 
-void Domain::Free::operator()(virDomain* domain) const { virDomainFree(domain); }
+void Domain::Free::operator()(virDomain* domain) const { LIBVIRT(virDomainFree)(domain); }
 
-unsigned Domain::id() const { return virDomainGetID(handle_.get()); }
+unsigned Domain::id() const { return LIBVIRT(virDomainGetID)(handle_.get()); }
 
 bool Domain::is_paused() const {
   int state = VIR_DOMAIN_NOSTATE;
-  check(virDomainGetState(handle_.get(), &state, nullptr, 0), "tell the machine's state");
+  check(LIBVIRT(virDomainGetState)(handle_.get(), &state, nullptr, 0), "tell the machine's state");
   return state == VIR_DOMAIN_PAUSED;
 }
 
 void Domain::set_paused(bool paused) {
-  if (paused) return check(virDomainSuspend(handle_.get()), "pause the machine");
+  if (paused) return check(LIBVIRT(virDomainSuspend)(handle_.get()), "pause the machine");
   // Unlike pausing, resuming twice is an error.
-  if (is_paused()) check(virDomainResume(handle_.get()), "resume the machine");
+  if (is_paused()) check(LIBVIRT(virDomainResume)(handle_.get()), "resume the machine");
 }
 
 void Domain::destroy() {
-  if (virDomainDestroy(handle_.get()) < 0 && virGetLastErrorCode() != VIR_ERR_NO_DOMAIN &&
-      virGetLastErrorCode() != VIR_ERR_OPERATION_INVALID) {  // it had ended, or was ending
+  if (LIBVIRT(virDomainDestroy)(handle_.get()) < 0 &&
+      LIBVIRT(virGetLastErrorCode)() != VIR_ERR_NO_DOMAIN &&
+      LIBVIRT(virGetLastErrorCode)() != VIR_ERR_OPERATION_INVALID) {  // it had ended, or was ending
     fail_libvirt("end the machine");
   }
 }
 
 std::string Domain::xml() const {
-  const std::unique_ptr<char, void (*)(void*)> text(virDomainGetXMLDesc(handle_.get(), 0), ::free);
+  const std::unique_ptr<char, void (*)(void*)> text(LIBVIRT(virDomainGetXMLDesc)(handle_.get(), 0),
+                                                    ::free);
   if (!text) fail_libvirt("describe the machine");
   return text.get();
 }
 
 void Domain::set_attached(const std::string& device_xml, bool attached) {
-  if (attached) return check(virDomainAttachDevice(handle_.get(), device_xml.c_str()), "attach it");
-  check(virDomainDetachDevice(handle_.get(), device_xml.c_str()), "detach it");
+  if (attached)
+    return check(LIBVIRT(virDomainAttachDevice)(handle_.get(), device_xml.c_str()), "attach it");
+  check(LIBVIRT(virDomainDetachDevice)(handle_.get(), device_xml.c_str()), "detach it");
 }
 
 void Domain::set_scheduler_parameter(const char* name, long long value) {
@@ -107,49 +116,52 @@ void Domain::set_scheduler_parameter(const char* name, unsigned value) {
 }
 
 void Connection::Close::operator()(virConnect* connection) const {
-  virConnectUnregisterCloseCallback(connection, on_close);
-  virConnectClose(connection);
+  LIBVIRT(virConnectUnregisterCloseCallback)(connection, on_close);
+  LIBVIRT(virConnectClose)(connection);
 }
 
 Connection::Connection(const std::string& uri, const OnEvent& on_event) {
   start_event_thread();
-  handle_.reset(virConnectOpen(uri.c_str()));
+  handle_.reset(LIBVIRT(virConnectOpen)(uri.c_str()));
   if (!handle_) fail_libvirt("reach its daemon");
-  check(virConnectSetKeepAlive(handle_.get(), ping_interval_s, most_unanswered_pings),
+  check(LIBVIRT(virConnectSetKeepAlive)(handle_.get(), ping_interval_s, most_unanswered_pings),
         "watch its daemon");
   subscribe(on_event, [this](void* handler, virFreeCallback free_handler) {
-    return virConnectRegisterCloseCallback(handle_.get(), on_close, handler, free_handler);
+    return LIBVIRT(virConnectRegisterCloseCallback)(handle_.get(), on_close, handler, free_handler);
   });
   subscription_ = subscribe(on_event, [this](void* handler, virFreeCallback free_handler) {
     // libvirt casts it back by the kind of event. Compilers allow the cast by way of void().
     const auto callback = reinterpret_cast<void (*)()>(on_lifecycle);
-    return virConnectDomainEventRegisterAny(handle_.get(), nullptr, VIR_DOMAIN_EVENT_ID_LIFECYCLE,
-                                            VIR_DOMAIN_EVENT_CALLBACK(callback), handler,
-                                            free_handler);
+    return LIBVIRT(virConnectDomainEventRegisterAny)(
+        handle_.get(), nullptr, VIR_DOMAIN_EVENT_ID_LIFECYCLE, VIR_DOMAIN_EVENT_CALLBACK(callback),
+        handler, free_handler);
   });
 }
 
-Connection::~Connection() { virConnectDomainEventDeregisterAny(handle_.get(), subscription_); }
+Connection::~Connection() {
+  LIBVIRT(virConnectDomainEventDeregisterAny)(handle_.get(), subscription_);
+}
 
-bool Connection::is_alive() const { return virConnectIsAlive(handle_.get()) == 1; }
+bool Connection::is_alive() const { return LIBVIRT(virConnectIsAlive)(handle_.get()) == 1; }
 
 std::string Connection::confinement() const {
   virSecurityModel security{};
-  check(virNodeGetSecurityModel(handle_.get(), &security), "name its security model");
+  check(LIBVIRT(virNodeGetSecurityModel)(handle_.get(), &security), "name its security model");
   const std::string model = security.model;
   return model == "apparmor" || model == "selinux" ? model : "";
 }
 
 Domain Connection::create_paused(const std::string& xml) {
-  virDomainPtr domain = virDomainCreateXML(handle_.get(), xml.c_str(), VIR_DOMAIN_START_PAUSED);
+  virDomainPtr domain =
+      LIBVIRT(virDomainCreateXML)(handle_.get(), xml.c_str(), VIR_DOMAIN_START_PAUSED);
   if (domain == nullptr) fail_libvirt("start the machine");
   return Domain(domain);
 }
 
 std::optional<Domain> Connection::find(const std::string& name) {
-  virDomainPtr domain = virDomainLookupByName(handle_.get(), name.c_str());
+  virDomainPtr domain = LIBVIRT(virDomainLookupByName)(handle_.get(), name.c_str());
   if (domain != nullptr) return Domain(domain);
-  if (virGetLastErrorCode() != VIR_ERR_NO_DOMAIN) fail_libvirt("look for the machine");
+  if (LIBVIRT(virGetLastErrorCode)() != VIR_ERR_NO_DOMAIN) fail_libvirt("look for the machine");
   return std::nullopt;
 }
 
