@@ -28,6 +28,8 @@ add_subdirectory(server-integration)
 add_subdirectory(cli)
 add_subdirectory(libtorque)
 add_subdirectory(pam)
+add_subdirectory(web)
+add_subdirectory(packaging)
 
 include(CTest)
 if(BUILD_TESTING)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/model/version.hpp"
+#include "common/os/machine.hpp"
 #include "common/wire/versions.hpp"
 #include "hostd/images/job_folders.hpp"
 #include "hostd/network.hpp"
@@ -44,6 +45,8 @@ pb::HostDescription describe_host(const HostConfig& config, const os::ClusterDir
   pb::HostDescription host;
   host.set_name(config.name);
   host.set_cpus(config.cpus);
+  static const unsigned megahertz = os::cpu_megahertz();
+  host.set_cpu_mhz(megahertz);
   host.set_memory(config.memory);
   host.set_sharing(std::string(name_of(config.sharing)));
   host.set_incarnation(incarnation);

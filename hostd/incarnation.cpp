@@ -30,11 +30,13 @@ Incarnation Incarnation::current(const os::ClusterDir& dir) {
 
   Incarnation incarnation{fmt::format("{:012x}", os::random_number() >> 16)};
   if (recorded.starts_with(boot) && tag_end != std::string::npos) {
-    incarnation = {recorded.substr(boot.size(), tag_end - boot.size()),
-                   os::Cgroup::parse(recorded.substr(tag_end + 1))};
+    const std::string base = recorded.substr(tag_end + 1);
+    incarnation = {recorded.substr(boot.size(), tag_end - boot.size()), os::Cgroup::parse(base)};
     // systemd removes a scope once it is empty; then there is nothing to adopt in it either.
-    incarnation.base_is_inherited = incarnation.base.child(incarnation.cgroup_name()).exists();
-    if (incarnation.base_is_inherited) return incarnation;
+    if (incarnation.base.child(incarnation.cgroup_name()).exists()) {
+      incarnation.base_is_inherited = base != chosen_cgroups();
+      return incarnation;
+    }
   }
   const std::string own = chosen_cgroups();
   os::replace_file(dir.host_incarnation(), fmt::format("{}{}\n{}", boot, incarnation.tag, own));

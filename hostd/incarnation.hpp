@@ -11,7 +11,7 @@ struct Incarnation {
   std::string tag;  // random
   // What the host's cgroups are beneath: the first daemon's own, wherever later ones are started.
   os::Cgroup base;
-  bool base_is_inherited = false;  // from an earlier daemon
+  bool base_is_inherited = false;  // from an earlier daemon, and not the one that we were given
 
   std::string cgroup_name() const { return "sublet-" + tag; }
 

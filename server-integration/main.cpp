@@ -47,6 +47,7 @@ void serve(const os::ClusterDir& dir, os::Fd lock, const std::function<void()>& 
   try {
     server.emplace(loop, dir, *store);
     for (const int number : {SIGTERM, SIGINT}) loop.on_signal(number, [&loop] { loop.stop(); });
+    loop.on_signal(SIGHUP, [&server] { server->reload_web(); });
     log::info("sublet-server {} serves {}", version(), dir.path().string());
     ready();
     loop.run();
@@ -68,7 +69,7 @@ int main(int argc, char** argv) try {
   int lock_descriptor = -1;
   CLI::App app(
       "Keeps a Sublet cluster's queues and jobs. `sublet up` starts it.\n"
-      "SIGTERM ends the server alone: running jobs carry on.",
+      "SIGTERM ends the server alone: running jobs carry on. SIGHUP reloads web.toml.",
       "sublet-server");
   app.set_version_flag("--version", std::string(version()));
   app.add_option("--dir", dir, "The cluster's directory");

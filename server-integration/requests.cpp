@@ -80,6 +80,8 @@ bool changes_nothing(const pb::Request& request) {
       return only_looks(request.cluster_command());
     case pb::Request::kRelayCommand:
       return request.relay_command().verb() == pb::RelayCommand::LIST;
+    case pb::Request::kTokenCommand:
+      return request.token_command().verb() == pb::TokenCommand::LIST;
     case pb::Request::kReboot:
       return request.reboot().verb() == pb::RebootCommand::SHOW;
     default:

@@ -114,9 +114,15 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, S
                    {.proceed = std::bind_front(&Server::take_job, this),
                     .on_event = std::bind_front(&Server::on_event, this)}),
       mail_(loop, dir, batch_, store),
-      terminals_(loop, batch_, [this](JobNumber job) {
-        on_event([&] { batch_.reject(job, "terminal", "Deleted, as its qsub has gone"); });
-      }) {
+      terminals_(
+          loop, batch_,
+          [this](JobNumber job) {
+            on_event([&] { batch_.reject(job, "terminal", "Deleted, as its qsub has gone"); });
+          }),
+      web_(loop, dir, batch_, notebook_, directory_,
+           {.on_request = std::bind_front(&Server::on_request, this),
+            .trouble = [this] { return outbox_.trouble(); },
+            .name_at = std::bind_front(name_at, std::cref(batch_))}) {
   if (batch_.settings().networked) open_gate(dir);
   // The server before us may have given leases for that much longer.
   const Milliseconds overlap = store.is_shared() ? PostgresStore::tenure : Milliseconds();
@@ -218,20 +224,24 @@ void Server::commit(wire::Callback then, scheduler::Effort effort) {
       terminals_.expect(event.record.number());
   }
   wire::Callback write_records = accounting_.record(effects);
+  std::vector<pb::Takeback> takebacks = web_.record(effects);
   notebook_.take_changes(effects.changes);
   if (files_) files_->take_changes(effects.changes);
-  const bool has_sequel = then || write_records || !reboots.empty() || !effects.changes.empty() ||
-                          !effects.job_events.empty() || !effects.slot_events.empty() ||
-                          !effects.log.empty() || !effects.idle_principals.empty();
+  const bool has_news = !effects.changes.empty() || !effects.job_events.empty() ||
+                        !effects.slot_events.empty() || !effects.log.empty();
+  const bool has_sequel =
+      has_news || then || write_records || !reboots.empty() || !effects.idle_principals.empty();
   Changes changes = std::move(effects.changes);
   std::vector<HostOrder> orders = std::move(effects.orders);
   wire::Callback sequel;
   if (has_sequel) {
     sequel = [this, reboots, stored = std::move(effects), then = std::move(then),
-              write_records = std::move(write_records)]() mutable {
+              write_records = std::move(write_records), has_news,
+              takebacks = std::move(takebacks)]() mutable {
       for (const Reboots::Order& order : reboots) send_reboot(order);
       mail_.announce(stored.job_events);
       terminals_.review();
+      if (has_news) web_.announce(stored, takebacks);
       event_hooks_.announce(std::move(stored.job_events), std::move(stored.slot_events));
       if (then) then();
       if (write_records) write_records();

@@ -20,6 +20,7 @@
 #include "server-integration/site/submit_hook.hpp"
 #include "server-integration/store/kept_files.hpp"
 #include "server-integration/terminals.hpp"
+#include "server-integration/web/desk.hpp"
 
 namespace sublet::server {
 
@@ -28,6 +29,10 @@ namespace sublet::server {
 class Server {
  public:
   Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store);
+
+  void reload_web() {
+    web_.reload([](const pb::Reply&) {});
+  }
 
  private:
   Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, StoredCluster stored);
@@ -99,6 +104,7 @@ class Server {
   SubmitHook submit_hook_;
   Mail mail_;
   Terminals terminals_;
+  WebDesk web_;
   std::map<RunId, Bytes> job_calls_;  // what those weigh that are not yet answered
   std::optional<Gate> gate_;          // only after `sublet server init`
 };

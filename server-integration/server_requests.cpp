@@ -119,6 +119,11 @@ void Server::carry_out(const Caller& caller, const pb::Request& request, const R
   if (request.has_manage()) return run_qmgr(caller, request, respond);
   if (request.has_relay_command())
     return respond(relays_.on_request(request.relay_command(), caller));
+  if (request.has_token_command())
+    return respond(web_.on_token_command(request.token_command(), caller));
+  if (request.has_reload_web() && !is_manager(batch_.settings(), caller))
+    fail(Fault::unauthorized, "only a manager may turn the web page on or off");
+  if (request.has_reload_web()) return web_.reload(respond);
   if (request.has_reboot()) return respond(reboots_.on_request(request.reboot(), caller));
   if (!request.has_slot_command()) {
     pb::Reply reply = answer(request, caller, batch_, store_);

@@ -10,6 +10,10 @@ namespace sublet::cli {
 
 // `flags` are passed to the host daemon: config, cpus, memory, driver and preempt.
 void up(const os::ClusterDir& dir, const std::map<std::string, std::string>& flags);
+// Before up(), and after it. Without `turn_on`, the page stays on or off.
+void check_web_may_switch(const os::ClusterDir& dir);
+void apply_web(const os::ClusterDir& dir, std::optional<bool> turn_on);
+std::string make_link_for_a_day(const os::ClusterDir& dir);
 void down(const os::ClusterDir& dir);
 // The words to put before a command so that it gets cgroups to manage; often none.
 std::vector<std::string> in_delegated_scope();
@@ -32,6 +36,7 @@ void add_host_commands(Command sublet);
 void add_reclaim_commands(Command sublet);
 void add_reboot_command(Command sublet);
 void add_relay_commands(Command sublet);
+void add_token_command(Command sublet);
 void add_backup_commands(Command sublet);
 void add_why_command(Command sublet);
 void add_maintenance_commands(Command sublet);

@@ -9,6 +9,7 @@
 
 #include "cli/sublet/commands.hpp"
 #include "cli/sublet/output.hpp"
+#include "cli/sublet/services.hpp"
 #include "common/joining/files.hpp"
 #include "common/model/text.hpp"
 #include "common/os/machine.hpp"
@@ -20,7 +21,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void start_daemon(const os::ClusterDir& dir, std::string_view program, const os::Path& log_path) {
+void start_daemon(const os::ClusterDir& dir, const std::string& program, const os::Path& log_path) {
+  if (is_service(dir, program)) return start_service(program, log_path);
   const os::Fd log = os::open_file(log_path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW);
   os::Pipe ready = os::make_pipe();
   std::vector<std::string> arguments = in_delegated_scope();
@@ -128,7 +130,9 @@ std::vector<std::string> in_delegated_scope() {
 }
 
 void start_server(const os::ClusterDir& dir) {
-  if (!is_running(dir.server_pid())) start_daemon(dir, "sublet-server", dir.server_log());
+  if (is_running(dir.server_pid())) return;
+  os::make_directory(dir.server_state(), 0700);  // its unit starts only where there is one
+  start_daemon(dir, "sublet-server", dir.server_log());
 }
 
 bool report_waiting_server(const os::ClusterDir& dir) {
@@ -154,6 +158,7 @@ void stop_daemon(const os::Path& pid_file) {
 }
 
 void stop_server(const os::ClusterDir& dir) {
+  if (is_service(dir, "sublet-server")) stop_service("sublet-server");
   stop_daemon(dir.server_pid());
   std::filesystem::remove(dir.server_socket());
   std::filesystem::remove(dir.server_pid());
@@ -161,6 +166,7 @@ void stop_server(const os::ClusterDir& dir) {
 
 // One way for every state, a dead host daemon included: a new one adopts what is left, and ends it.
 void stop_host(const os::ClusterDir& dir) {
+  if (is_service(dir, "sublet-hostd")) stop_service("sublet-slots");  // and the daemon before it
   stop_daemon(dir.hostd_pid());
   if (exists(dir.host_incarnation())) {
     const os::Finished done =

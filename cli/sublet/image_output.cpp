@@ -1,6 +1,7 @@
 #include "cli/sublet/image_output.hpp"
 
 #include "cli/explanation/text.hpp"
+#include "cli/json/images.hpp"
 #include "cli/sublet/json.hpp"
 #include "common/model/error.hpp"
 #include "common/model/size.hpp"
@@ -19,14 +20,6 @@ std::string version_of(const pb::ImageVersion& version) { return version.digest(
 
 std::string counted(std::uint64_t count, std::string_view what) {
   return fmt::format("{} {}{}", count, what, count == 1 ? "" : "s");
-}
-
-std::string state_of(const Entry& entry) {
-  const std::string& trouble = entry.trouble();
-  if (trouble.empty()) return "ready";
-  if (trouble.starts_with("awaits approval")) return "unapproved";
-  if (trouble.starts_with("is damaged")) return "damaged";
-  return trouble.starts_with("keeps failing") ? "failing" : "disabled";
 }
 
 // ">=30% (3)": a share, and the hosts that it comes to.
@@ -71,45 +64,6 @@ std::string hosts_of(const Entry& entry) {
   if (entry.down_hosts() > 0)
     text += fmt::format("{}{} down", text.empty() ? "" : "; and ", entry.down_hosts());
   return text;
-}
-
-Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json as_json(const Entry& entry, unsigned bootable) {
-  const pb::Image& image = entry.image();
-  Json json;
-  json["name"] = image.version().name();
-  json["owner"] = or_null(image.owner());
-  json["state"] = state_of(entry);
-  json["trouble"] = or_null(entry.trouble());
-  json["version"] = image.version().digest();
-  json["size"] = image.version().size();
-  json["unpacked_size"] = image.version().unpacked_size();
-  json["system"] = image.system();
-  json["description"] = image.description();
-  json["properties"] = listed(image.properties());
-  json["users"] = listed(image.users());
-  json["groups"] = listed(image.groups());
-  json["approved"] = image.approved();
-  json["registered_at"] = image.registered_at();
-  json["registered_by"] = image.registered_by();
-  json["at_least"] = or_null(image.at_least());
-  json["at_most"] = or_null(image.at_most());
-  json["bootable_hosts"] = bootable;
-  json["least_hosts"] = entry.least_hosts();
-  json["most_hosts"] = entry.most_hosts();
-  json["hosts"] = listed(entry.hosts());
-  json["booting_hosts"] = entry.booting_hosts();
-  json["down_hosts"] = entry.down_hosts();
-  json["cached_on"] = entry.cached_on();
-  json["running_jobs"] = entry.running_jobs();
-  json["waiting_jobs"] = entry.waiting_jobs();
-  json["waiting_cpus"] = entry.waiting_cpus();
-  json["boots"] = entry.boots();
-  json["boot_ms"] = entry.boot_ms() == 0 ? Json() : Json(entry.boot_ms());
-  json["old_versions"] = Json::array();
-  for (const auto& version : entry.old_versions()) json["old_versions"].push_back(version.digest());
-  return json;
 }
 
 std::string as_text(const pb::Reply& reply) {

@@ -20,15 +20,20 @@ void add_up(Command sublet) {
   add("preempt", "MODE",
       "What an owner's job does to guests: freeze (the default), throttle, save or requeue");
   add("config", "FILE", "A TOML file that describes the host and its slots");
+  const bool& web = command.flag("--web", "Turn the web page on, and print its address");
+  const bool& no_web = command.flag("--no-web", "Turn it off");
   command.footer(
       "Without --config the host has an owner's slot behind the queue `owner`, and a guests' slot\n"
       "behind the default queue `batch`. The directory remembers its settings.");
-  command.action([&dir, options] {
+  command.action([&dir, options, &web, &no_web] {
     std::map<std::string, std::string> flags;
     for (const auto& [flag, value] : options) {
       if (*value) flags[flag] = **value;
     }
+    if (web && no_web) fail(Fault::usage, "give --web or --no-web, not both");
+    if (web || no_web) check_web_may_switch(own_dir(dir));
     up(own_dir(dir), flags);
+    apply_web(own_dir(dir), web || no_web ? std::optional(web) : std::nullopt);
   });
 }
 
@@ -67,6 +72,7 @@ void declare(Command sublet) {
   add_why_command(sublet);
   add_maintenance_commands(sublet);
   add_usage_command(sublet);
+  add_token_command(sublet);
   add_simulate_command(sublet);
   add_image_making_commands(sublet);
   add_image_commands(sublet);

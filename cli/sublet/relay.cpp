@@ -47,7 +47,6 @@ void list(const os::ClusterDir& dir, const Command::Text& hosts, bool json) {
   for (const std::string& host : hosts ? expand_host_range(*hosts) : std::vector<std::string>())
     command.add_hosts(host);
   const pb::RelayList found = send(dir, std::move(command));
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json entries = Json::array();
   std::vector<std::vector<std::string>> rows{{"HOST", "RELAYS", "CONNECTED TO", "CARRIES", "NOTE"}};
   for (const pb::RelayList::Entry& entry : found.entries()) {

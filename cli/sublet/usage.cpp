@@ -1,3 +1,5 @@
+#include "cli/json/usage.hpp"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -16,7 +18,6 @@ using Query = pb::UsageQuery;
 using Row = pb::UsageReport::Row;
 using Cells = std::vector<std::string>;
 
-constexpr std::array<std::string_view, 3> kinds{"user", "group", "owner"};
 constexpr std::int64_t default_days = 30;
 constexpr std::int64_t seconds_in_a_day = 86'400;
 
@@ -49,10 +50,10 @@ std::int64_t parse_time(std::string_view flag, const std::string& text, bool is_
 Query query_of(const Options& options) {
   Query query;
   const std::string kind = lower_case(options.by.value_or("user"));
-  const auto* known = std::ranges::find(kinds, kind);
-  if (known == kinds.end())
+  const auto* known = std::ranges::find(usage_kinds, kind);
+  if (known == usage_kinds.end())
     fail(Fault::usage, "--by: it must be user, group or owner, not '{}'", printable(kind));
-  query.set_by(static_cast<Query::By>(known - kinds.begin()));
+  query.set_by(static_cast<Query::By>(known - usage_kinds.begin()));
   query.set_name(options.name.value_or(""));
 
   if (options.all && (options.since || options.until || options.days))
@@ -74,35 +75,6 @@ Query query_of(const Options& options) {
     fail(Fault::usage, "--since: it must be before {}", options.until ? "--until" : "now");
   }
   return query;
-}
-
-double hours(double seconds) { return seconds / 3600; }
-
-std::optional<double> ratio(double part, double whole) {
-  return whole > 0 ? std::optional(part / whole) : std::nullopt;
-}
-
-Json as_json(const Row& row, Query::By by) {
-  const auto or_null = [](std::optional<double> value) { return value ? Json(*value) : Json(); };
-  Json object{{"name", row.name()},
-              {"jobs", row.jobs()},
-              {"cpu_hours", hours(row.cpu_s())},
-              {"busy_cpu_hours", hours(row.busy_cpu_s())},
-              {"efficiency", or_null(ratio(row.busy_cpu_s(), row.cpu_s()))},
-              {"gpu_hours", hours(row.gpu_s())},
-              {"mean_wait_s", or_null(ratio(row.wait_s(), static_cast<double>(row.jobs())))},
-              {"preemptions", row.preemptions()},
-              {"stopped_hours", hours(row.stopped_s())},
-              {"lost_cpu_hours", hours(row.lost_cpu_s())}};
-  if (by == Query::OWNER) {
-    object["own_cpu_hours"] = hours(row.own_cpu_s());
-    object["lent_cpu_hours"] = hours(row.lent_cpu_s());
-    object["borrowed_cpu_hours"] = hours(row.borrowed_cpu_s());
-  } else {
-    object["recent_share"] = row.has_recent_share() ? Json(row.recent_share()) : Json();
-    object["target_share"] = row.has_target_share() ? Json(row.target_share()) : Json();
-  }
-  return object;
 }
 
 // With enough digits that a short trial does not show as nothing.
@@ -168,20 +140,12 @@ void show_usage(const os::ClusterDir& dir, const Query& query, bool json) {
   const pb::Reply reply = wire::Client(dir).call(request);
   for (const std::string& warning : reply.warnings()) warn(warning);
   const pb::UsageReport& report = reply.usage();
-  std::vector<Row> rows(report.rows().begin(), report.rows().end());
-  std::ranges::sort(rows, {}, [](const Row& row) { return std::pair(-row.cpu_s(), row.name()); });
-  if (json) {
-    Json objects = Json::array();
-    for (const Row& row : rows) objects.push_back(as_json(row, query.by()));
-    return print_json({{"by", kinds[query.by()]},
-                       {"from", report.from()},
-                       {"until", report.until()},
-                       {"rows", std::move(objects)}});
-  }
+  if (json) return print_json(as_json(report, query.by()));
+  const std::vector<Row> rows = largest_first(report);
   const std::string period =
       fmt::format("from {} to {}", format_time(report.from()), format_time(report.until()));
   if (rows.empty()) {
-    const std::string whose = fmt::format(" for the {} {}", kinds[query.by()], query.name());
+    const std::string whose = fmt::format(" for the {} {}", usage_kinds[query.by()], query.name());
     return print(
         fmt::format("No usage{} {}\n", printable(query.name().empty() ? "" : whose), period));
   }

@@ -21,11 +21,6 @@ constexpr auto keys =
 
 bool is_wildcard(const std::string& address) { return address == "::" || address == "0.0.0.0"; }
 
-os::Path parse_path(const std::string& text, const os::Path& base) {
-  if (text.empty() || printable(text) != text) fail("'{}' is not a path", printable(text));
-  return (base / text).lexically_normal();
-}
-
 Seconds parse_lifetime(const std::string& text) {
   const Seconds lifetime = parse_duration(text);
   if (lifetime < Seconds(3) || lifetime > std::chrono::days(3650))
@@ -55,10 +50,7 @@ void set(ServerConfig& config, std::string_view key, const std::string& text,
     config.name = parse_server_name(text);
     if (is_wildcard(config.name)) fail("no machine can connect to {}", config.name);
   } else if (key == "listen") {
-    config.listen = parse_server_name(text);
-    if (!os::is_numeric_address(config.listen))
-      fail("'{}' is not a numeric address; :: is all of them", config.listen);
-    if (config.listen == "::") config.listen.clear();
+    config.listen = parse_listening_address(text);
   } else if (key == "port") {
     config.port = parse_port(text);
   } else if (key == "certificate_lifetime") {
@@ -95,6 +87,18 @@ std::string own_name() {
 }
 
 }  // namespace
+
+os::Path parse_path(const std::string& text, const os::Path& base) {
+  if (text.empty() || printable(text) != text) fail("'{}' is not a path", printable(text));
+  return (base / text).lexically_normal();
+}
+
+std::string parse_listening_address(const std::string& text) {
+  const std::string address = parse_server_name(text);
+  if (!os::is_numeric_address(address))
+    fail("'{}' is not a numeric address; :: is all of them", address);
+  return address == "::" ? "" : address;
+}
 
 ServerConfig read_server_config(const os::ClusterDir& dir,
                                 const std::map<std::string, std::string>& flags) {

@@ -30,6 +30,10 @@ ServerConfig read_server_config(const os::ClusterDir& dir,
                                 const std::map<std::string, std::string>& flags = {});
 std::string to_toml(const ServerConfig& config);
 
+os::Path parse_path(const std::string& text, const os::Path& base);
+// Empty for all addresses.
+std::string parse_listening_address(const std::string& text);
+
 // What joining must know of a host's configuration, in the form that its daemon prints.
 struct HostSummary {
   std::string name;

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <cstdint>
+
 #include "common/os/file.hpp"
 
 namespace sublet::os {
+
+constexpr std::uint16_t usual_web_port = 15580;
 
 // The directory in which a cluster keeps everything, and through which commands find it.
 class ClusterDir {
@@ -25,6 +29,8 @@ class ClusterDir {
   Path server_state() const { return path_ / "server"; }
   // Exists where `sublet server init` has run: how the server listens to the network.
   Path server_config() const { return path_ / "server.toml"; }
+  // Exists while the web page is on.
+  Path web_config() const { return path_ / "web.toml"; }
   // Both exist on a machine that has joined a cluster, and are for all to read: where the server
   // is, and the authority that vouches for it.
   Path membership() const { return path_ / "cluster.toml"; }

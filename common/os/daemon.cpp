@@ -7,6 +7,7 @@
 
 #include "common/os/descriptor.hpp"
 #include "common/os/log.hpp"
+#include "common/os/systemd.hpp"
 
 namespace sublet::os {
 
@@ -15,8 +16,10 @@ int run_daemon(int ready_descriptor, const DaemonBody& body) {
   if (starter) ::fcntl(starter.get(), F_SETFD, FD_CLOEXEC);
   std::signal(SIGPIPE, SIG_IGN);
   ::umask(022);
+  Readiness readiness;
   try {
-    body([&starter] {
+    body([&starter, &readiness] {
+      readiness.announce();
       if (starter) write_all(starter.get(), "\n");
       starter = {};
     });

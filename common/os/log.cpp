@@ -11,6 +11,7 @@
 
 #include "common/model/text.hpp"
 #include "common/os/descriptor.hpp"
+#include "common/os/systemd.hpp"
 
 namespace sublet::log {
 namespace {
@@ -66,7 +67,14 @@ Rotation& rotation() {
 
 }  // namespace
 
-void rotate(std::string file, std::size_t size) { rotation().set(std::move(file), size); }
+void rotate(std::string file, std::size_t size) {
+  if (os::open_journal()) {
+    const os::Fd log(
+        ::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600));
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(log.get(), stream);
+  }
+  rotation().set(std::move(file), size);
+}
 
 void write(Level level, std::string_view line) {
   rotation().check();
@@ -74,6 +82,7 @@ void write(Level level, std::string_view line) {
   const std::string text = printable(line);
   logger.log(level == Level::info ? spdlog::level::info : spdlog::level::warn,
              spdlog::string_view_t(text));
+  os::tell_journal(level == Level::warning, text);
 }
 
 }  // namespace sublet::log

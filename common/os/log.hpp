@@ -18,6 +18,7 @@ inline std::string older_file(std::string_view file, int age) {
 }
 
 // For as long as standard error is this file, it is put aside whenever it has grown to that size.
+// Where standard error is systemd's journal, the file takes its place, and each line goes to both.
 void rotate(std::string file, std::size_t size = std::size_t{32} << 20);
 
 template <class... Args>

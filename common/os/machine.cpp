@@ -38,6 +38,18 @@ std::vector<unsigned> usable_cpus() {
   return cpus;
 }
 
+unsigned cpu_megahertz() {
+  const auto limit = try_read_file("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
+  if (const auto kilohertz = parse_unsigned(trim(limit.value_or(""))))
+    return static_cast<unsigned>(*kilohertz / 1000);
+  const std::string all = try_read_file("/proc/cpuinfo").value_or("");
+  for (const std::string_view line : split(all, '\n')) {
+    if (line.starts_with("cpu MHz"))
+      return static_cast<unsigned>(parse_unsigned(split(words(line).back(), '.')[0]).value_or(0));
+  }
+  return 0;
+}
+
 Bytes physical_memory() {
   const auto info = system_info();
   return Bytes{info.totalram} * info.mem_unit;

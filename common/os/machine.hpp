@@ -17,6 +17,8 @@ std::string boot_id();
 
 // The CPUs that this process may run on.
 std::vector<unsigned> usable_cpus();
+// The first CPU's highest, or else its present one; 0 if the kernel does not say.
+unsigned cpu_megahertz();
 Bytes physical_memory();
 Bytes free_swap();
 

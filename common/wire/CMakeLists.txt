@@ -1,5 +1,6 @@
 sublet_messages(sublet_wire_messages PROTOS agent.proto client.proto cluster.proto host.proto run.proto)
 sublet_messages(sublet_task_messages PROTOS tasks.proto USES sublet_wire_messages)
+sublet_messages(sublet_web_messages PROTOS web.proto USES sublet_wire_messages)
 sublet_messages(sublet_login_messages PROTOS login.proto)
 
 sublet_library(sublet_wire

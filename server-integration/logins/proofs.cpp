@@ -50,6 +50,20 @@ std::optional<kerberos::Ticket> usable_ticket(const gss::Credential& delegated,
   return ticket;
 }
 
+KerberosLogin login_of(const gss::Name& client, OM_uint32 flags, const gss::Buffer& answer) {
+  if ((flags & GSS_C_ANON_FLAG) != 0) fail("an anonymous ticket will not do; run kinit");
+  OM_uint32 minor = 0;
+  gss::Buffer principal;
+  gss::check(gss_display_name(&minor, client.get(), principal.out(), nullptr), minor,
+             "the principal has no name");
+  KerberosLogin login{.principal = gss::text_of(principal), .answer = gss::text_of(answer)};
+  gss::Buffer local_name;
+  if (gss_localname(&minor, client.get(), gss_mech_krb5, local_name.out()) == GSS_S_COMPLETE) {
+    login.local_name = gss::text_of(local_name);
+  }
+  return login;
+}
+
 std::string explain(munge_err_t code, munge_ctx_t context) {
   switch (code) {
     case EMUNGE_CRED_INVALID:
@@ -111,18 +125,37 @@ KerberosLogin check_kerberos(const os::Path& keytab, const std::string& service,
   if (major != GSS_S_COMPLETE || (flags & GSS_C_CHANNEL_BOUND_FLAG) == 0) {
     fail("the Kerberos proof is not bound to this connection");
   }
-  if ((flags & GSS_C_ANON_FLAG) != 0) fail("an anonymous ticket will not do; run kinit");
-
-  gss::Buffer principal;
-  gss::check(gss_display_name(&minor, client.get(), principal.out(), nullptr), minor,
-             "the principal has no name");
-  KerberosLogin login{.principal = gss::text_of(principal), .answer = gss::text_of(answer)};
-  gss::Buffer local_name;
-  if (gss_localname(&minor, client.get(), gss_mech_krb5, local_name.out()) == GSS_S_COMPLETE) {
-    login.local_name = gss::text_of(local_name);
-  }
+  KerberosLogin login = login_of(client, flags, answer);
   if (delegated.get() != nullptr) login.ticket = usable_ticket(delegated, login.principal);
   return login;
+}
+
+KerberosLogin check_negotiation(const os::Path& keytab, const os::Path& replays,
+                                const std::string& token) {
+  const std::string file = "FILE:" + keytab.string();
+  const std::string cache = "file2:" + replays.string();
+  std::array<gss_key_value_element_desc, 2> places{
+      {{"keytab", file.c_str()}, {"rcache", cache.c_str()}}};
+  const gss_key_value_set_desc store{places.size(), places.data()};
+  gss::Credential key;
+  OM_uint32 minor = 0;
+  gss::check(gss_acquire_cred_from(&minor, GSS_C_NO_NAME, GSS_C_INDEFINITE, GSS_C_NO_OID_SET,
+                                   GSS_C_ACCEPT, &store, key.out(), nullptr, nullptr),
+             minor, "the server cannot use its keytab");
+  gss_buffer_desc input = gss::view_of(token);
+  gss::Context context;
+  gss::Name client;
+  gss::Buffer answer;
+  gss_OID mechanism = GSS_C_NO_OID;
+  OM_uint32 flags = 0;
+  const OM_uint32 major =
+      gss_accept_sec_context(&minor, context.out(), key.get(), &input, GSS_C_NO_CHANNEL_BINDINGS,
+                             client.out(), &mechanism, answer.out(), &flags, nullptr, nullptr);
+  gss::check(major, minor, "the server did not accept the Kerberos ticket");
+  if (major != GSS_S_COMPLETE || (gss_oid_equal(mechanism, gss_mech_krb5) == 0 &&
+                                  gss_oid_equal(mechanism, gss_mech_krb5_wrong) == 0))
+    fail("the client has offered no Kerberos ticket; run kinit");
+  return login_of(client, flags, answer);
 }
 
 uid_t check_munge(const os::Path& socket, const std::string& credential,

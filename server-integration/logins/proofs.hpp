@@ -19,6 +19,11 @@ struct KerberosLogin {
 KerberosLogin check_kerberos(const os::Path& keytab, const std::string& service,
                              const std::string& token, const std::string& binding);
 
+// For HTTP's Negotiate, with any key in the keytab. It has no link to be bound to, so `replays`
+// remembers the tokens that have been used.
+KerberosLogin check_negotiation(const os::Path& keytab, const os::Path& replays,
+                                const std::string& token);
+
 uid_t check_munge(const os::Path& socket, const std::string& credential,
                   const std::string& binding);
 

@@ -21,10 +21,11 @@ constexpr Bytes largest_kept_details = 2 * kibibyte;
 constexpr int report_nice = 10;
 constexpr std::int64_t latest_time = 253'402'300'800;  // the end of the year 9999
 
+}  // namespace
+
 // The same people as may reclaim the queue's hosts by hand.
-template <class Groups>
 std::vector<std::string> owners_with(const Batch& batch, const std::string& user,
-                                     const Groups& groups) {
+                                     const std::vector<std::string>& groups) {
   std::vector<std::string> owners;
   for (const std::string& name : batch.cluster().owner_queues) {
     const auto queue = batch.settings().queues.find(name);
@@ -37,8 +38,6 @@ std::vector<std::string> owners_with(const Batch& batch, const std::string& user
   }
   return owners;
 }
-
-}  // namespace
 
 Accounting::Accounting(wire::EventLoop& loop, const os::ClusterDir& dir, const Batch& batch,
                        Store& store, Notebook& notebook)
@@ -64,7 +63,7 @@ std::vector<std::string> Accounting::owners_of(const std::string& user) const {
   const auto known = groups_.find(user);
   const pb::Groups& groups =
       known == groups_.end() ? pb::Groups::default_instance() : known->second;
-  return owners_with(batch_, user, groups.names());
+  return owners_with(batch_, user, {groups.names().begin(), groups.names().end()});
 }
 
 // An attempt may end, or be reported on, without having been launched.

@@ -9,6 +9,10 @@
 
 namespace sublet::server {
 
+// The owners' queues that admit the user.
+std::vector<std::string> owners_with(const Batch& batch, const std::string& user,
+                                     const std::vector<std::string>& groups);
+
 // Keeps the accounting log, and answers `sublet usage` from it.
 class Accounting {
  public:

@@ -185,6 +185,7 @@ std::string back_up(const os::ClusterDir& dir, const os::Path& backup, bool with
   if (with_images) copy_folder(dir, copy, "images");
   copy_if_there(dir.server_config(), copy.server_config());
   copy_if_there(dir.host_config(), copy.host_config());
+  copy_if_there(dir.web_config(), copy.web_config());
   draft.finish(draft.path());
   return fmt::format(
       "The backup is in {}. It holds users' scripts and the cluster's key: keep it private.\n",
@@ -242,6 +243,7 @@ std::string restore(const os::ClusterDir& dir, const os::Path& backup, bool forc
     joining::write_durably(dir.server_config(), config::to_toml(*settings), 0644);
   }
   if (!exists(dir.host_config())) copy_if_there(source.host_config(), dir.host_config());
+  if (!exists(dir.web_config())) copy_if_there(source.web_config(), dir.web_config());
   return report +
          "Jobs that have run since the backup may run again, so scheduling is off. Run `sublet "
          "up`,\n"

@@ -112,12 +112,7 @@ std::string as_field(std::string_view text) {
 
 // A slot shows all of its host's cards, whichever slot their jobs are in.
 std::string gpu_status(const Batch& batch, const HostState& host) {
-  std::map<unsigned, JobNumber> holders;
-  for (const auto& [number, index] : host.parts) {
-    const pb::RunReport& report = batch.jobs().at(number).parts()[index].report();
-    if (report.cards_parked()) continue;
-    for (const unsigned card : report.cards()) holders[card] = number;
-  }
+  const std::map<unsigned, JobNumber> holders = card_holders(batch, host);
   std::vector<std::string> cards;
   for (int index = 0; index < host.description.cards_size(); ++index) {
     const pb::Card& card = host.description.cards(index);
@@ -263,6 +258,16 @@ void add_nodes_named(pb::Objects& objects, const Batch& batch, const std::string
 
 }  // namespace
 
+std::map<unsigned, JobNumber> card_holders(const Batch& batch, const HostState& host) {
+  std::map<unsigned, JobNumber> holders;
+  for (const auto& [number, index] : host.parts) {
+    const pb::RunReport& report = batch.jobs().at(number).parts()[index].report();
+    if (report.cards_parked()) continue;
+    for (const unsigned card : report.cards()) holders[card] = number;
+  }
+  return holders;
+}
+
 pb::Objects list_objects(const Batch& batch, pb::Manage::Kind kind, const std::string& name,
                          std::string* cursor) {
   pb::Objects objects;
@@ -303,25 +308,30 @@ pb::ClusterStatus cluster_status(const Batch& batch, const Caller& caller, std::
     status.set_queued_jobs(counts['Q']);
     status.set_held_jobs(counts['H']);
   }
-  for (const auto& [name, host] : page_of_hosts(batch, cursor)) {
-    pb::ClusterStatus::Host& shown = *status.add_hosts();
-    *shown.mutable_description() = host.description;
-    shown.set_connected(host.connected);
-    *shown.mutable_gauges() = host.gauges;
-    *shown.mutable_owners() = host.owners;
-    *shown.mutable_reclaims() = host.reclaims.claims();
-    const Attributes& policy = batch.settings().host(name);
-    shown.set_drained(policy.flag("drained"));
-    shown.set_note(std::string(policy.text("note")));
-    shown.set_lending_stopped(policy.flag("lending_stopped"));
-    shown.set_revoked(policy.flag("revoked"));
-    for (int slot = 0; slot < host.description.slots_size(); ++slot) {
-      shown.mutable_description()->mutable_slots(slot)->set_queue(
-          batch.queue_of(name, host.description.slots(slot)));
-      add_slot_status(*shown.add_slots(), batch, {host, slot}, caller);
-    }
-  }
+  for (const auto& [name, host] : page_of_hosts(batch, cursor))
+    *status.add_hosts() = host_status(batch, host, caller);
   return status;
+}
+
+pb::ClusterStatus::Host host_status(const Batch& batch, const HostState& host,
+                                    const Caller& caller) {
+  pb::ClusterStatus::Host shown;
+  *shown.mutable_description() = host.description;
+  shown.set_connected(host.connected);
+  *shown.mutable_gauges() = host.gauges;
+  *shown.mutable_owners() = host.owners;
+  *shown.mutable_reclaims() = host.reclaims.claims();
+  const Attributes& policy = batch.settings().host(host.name());
+  shown.set_drained(policy.flag("drained"));
+  shown.set_note(std::string(policy.text("note")));
+  shown.set_lending_stopped(policy.flag("lending_stopped"));
+  shown.set_revoked(policy.flag("revoked"));
+  for (int slot = 0; slot < host.description.slots_size(); ++slot) {
+    shown.mutable_description()->mutable_slots(slot)->set_queue(
+        batch.queue_of(host.name(), host.description.slots(slot)));
+    add_slot_status(*shown.add_slots(), batch, {host, slot}, caller);
+  }
+  return shown;
 }
 
 }  // namespace sublet::server

@@ -17,4 +17,9 @@ pb::Objects list_node_settings(const Batch& batch, const std::string& name,
 pb::ClusterStatus cluster_status(const Batch& batch, const Caller& caller,
                                  std::string* cursor = nullptr);
 
+pb::ClusterStatus::Host host_status(const Batch& batch, const HostState& host,
+                                    const Caller& caller);
+// By the cards' numbers.
+std::map<unsigned, JobNumber> card_holders(const Batch& batch, const HostState& host);
+
 }  // namespace sublet::server

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "common/model/error.hpp"
 #include "common/model/text.hpp"
@@ -327,7 +328,8 @@ class PageWriter {
     const scheduler::ClusterView& cluster = batch_.cluster();
     const std::size_t each = steps_for_a_reason + (cluster.is_large() ? 0 : cluster.hosts.size());
     return ++steps_ + (each * comments_.reasons()) <= most_steps &&
-           size_ <= most_bytes_in_full_page;
+           size_ <= most_bytes_in_full_page &&
+           (request_.most() == 0 || std::cmp_less(page_.jobs_size(), request_.most()));
   }
 
   JobNumber after(JobNumber number) const {
@@ -359,6 +361,8 @@ class PageWriter {
   bool is_asked_for(const Job& job) const {
     return (sees_all_ || sees(batch_.settings(), job.record, caller_)) &&
            (request_.queue().empty() || request_.queue() == job.record.queue()) &&
+           (request_.states().empty() ||
+            request_.states().find(shown_state(batch_, job)) != std::string::npos) &&
            (request_.users().empty() ||
             std::ranges::count(request_.users(), job.record.user()) > 0);
   }

@@ -9,7 +9,7 @@ if(NOT SUBLET_FUZZ)
   sublet_test(fuzz_seed_tests
     SOURCES area.cpp entry.cpp seed_test.cpp seeds.cpp ${loose} ${sources}
     USES sublet_cluster_people sublet_file_server sublet_host_config sublet_image_making
-         sublet_joining sublet_replay sublet_site sublet_steward_protocol)
+         sublet_joining sublet_replay sublet_site sublet_steward_protocol sublet_web_encoding)
   target_compile_definitions(fuzz_seed_tests PRIVATE ${seeds} SUBLET_AREA=model_area)
   return()
 endif()
@@ -27,7 +27,7 @@ set(parsers
   cli/torque/qsub/variables.cpp
   common/accounts/directory.cpp common/driver/guest_network.cpp common/driver/host_mounts.cpp
   common/driver/tenancy.cpp common/joining/token.cpp common/os/account.cpp common/os/log.cpp
-  common/steward/protocol.cpp common/tls/openssl.cpp common/tls/raw_keys.cpp
+  common/os/systemd.cpp common/steward/protocol.cpp common/tls/openssl.cpp common/tls/raw_keys.cpp
   common/wire/convert.cpp common/wire/event_loop.cpp common/wire/framing.cpp
   images/building/distribution.cpp images/building/recipe.cpp images/digest.cpp
   images/importing/container_image.cpp images/importing/qcow2.cpp images/importing/tarball.cpp
@@ -39,12 +39,13 @@ set(parsers
   server-integration/batch/settings.cpp server-integration/site/facts.cpp
   server-integration/site/launcher.cpp server-integration/site/log_line.cpp
   server-integration/site/stint.cpp server-integration/site/verdict.cpp
-  vm-slots/files/handle.cpp vm-slots/files/session.cpp vm-slots/files/users.cpp)
+  vm-slots/files/handle.cpp vm-slots/files/session.cpp vm-slots/files/users.cpp
+  web/cim/xml_request.cpp web/http/encoding.cpp)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 sublet_library(sublet_parsers
   SOURCES area.cpp seeds.cpp ${loose} ${parsers}
   USES sublet_host_config sublet_image_format sublet_login_messages sublet_site_messages
-       sublet_store_messages OpenSSL::SSL spdlog::spdlog)
+       sublet_store_messages OpenSSL::SSL pugixml::pugixml spdlog::spdlog)
 target_compile_definitions(sublet_parsers PRIVATE ${seeds})
 
 # Neither generated code nor Asio is ours to explore, and both are slow to compile.

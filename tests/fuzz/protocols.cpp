@@ -13,6 +13,8 @@
 #include "common/wire/framing.hpp"
 #include "tests/fuzz/area.hpp"
 #include "vm-slots/files/session.hpp"
+#include "web/cim/xml_request.hpp"
+#include "web/http/encoding.hpp"
 
 namespace sublet::fuzz {
 namespace {
@@ -100,6 +102,18 @@ void file_requests(std::string_view bytes) {
   }
 }
 
+void web_target(std::string_view bytes) {
+  require(web::from_base64(web::to_base64(bytes)) == bytes, "base64 keeps every byte");
+  web::from_base64(bytes);
+  for (const std::string& segment : web::parse_target(bytes).path)
+    require(!segment.empty(), "no segment is empty");
+}
+
+void cim_request(std::string_view bytes) {
+  const std::string name = web::cim::parse_xml_request(bytes).object.class_name;
+  require(name == lower_case(name), "names have no case");
+}
+
 constexpr auto parsers = std::to_array<Parser>({
     {"stream", frames<wire::Framing::stream>},
     {"serial", frames<wire::Framing::serial>},
@@ -109,6 +123,8 @@ constexpr auto parsers = std::to_array<Parser>({
     {"network", guest_network},
     {"mounts", mounts},
     {"9p", file_requests},
+    {"target", web_target},
+    {"cim", cim_request},
 });
 
 }  // namespace

@@ -159,11 +159,8 @@ int submit(const CommandLine& line) {
 
   Notes notes;
   Script script = script_for(line, given, notes);
-  std::vector<Setting> settings = settings_of(
-      read_directives(script.text, script.name, directive_prefix(line, submitter), notes));
-  settings.insert(settings.end(), given.begin(), given.end());
-  settings = in_force(std::move(settings));
-  move_interpreter_line_first(script.text, script.name, notes);
+  const std::vector<Setting> settings =
+      settings_for(script.text, script.name, directive_prefix(line, submitter), given, notes);
 
   pb::Request request;
   pb::Submit& job = line.dry_run ? *request.mutable_dry_run() : *request.mutable_submit();

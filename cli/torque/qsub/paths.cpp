@@ -27,13 +27,13 @@ std::optional<std::string> after_variable(std::string_view path, std::string_vie
   return std::string(path.substr(first.size()));
 }
 
-bool is_directory(const std::string& path) {
+bool is_directory(const std::string& path, const Submitter& submitter) {
   std::error_code ignored;
-  return std::filesystem::is_directory(path, ignored);
+  return submitter.shares_our_files && std::filesystem::is_directory(path, ignored);
 }
 
-void require_directory(const std::string& path) {
-  if (is_directory(path)) return;
+void require_directory(const std::string& path, const Submitter& submitter) {
+  if (!submitter.shares_our_files || is_directory(path, submitter)) return;
   const bool unexpanded = path.find_first_of("$~") != std::string::npos;
   fail(Fault::usage, "there is no directory {}; {}", path,
        unexpanded ? "write it out, since the shell does not expand it here" : "create it first");
@@ -71,7 +71,7 @@ std::string absolute_path(std::string_view path, const Submitter& submitter) {
 
 std::string existing_directory(std::string_view path, const Submitter& submitter) {
   std::string directory = absolute_path(path, submitter);
-  require_directory(directory);
+  require_directory(directory, submitter);
   return directory;
 }
 
@@ -81,16 +81,17 @@ std::string stream_path(std::string_view text, const Submitter& submitter) {
     return name.ends_with('/') ? name : name + '/';
   };
   if (const auto rest = after_variable(path, "HOME")) {
-    const bool directory = rest->empty() || is_directory(submitter.variable("HOME") + *rest);
+    const bool directory =
+        rest->empty() || is_directory(submitter.variable("HOME") + *rest, submitter);
     return "$HOME" + (directory ? as_directory(*rest) : *rest);
   }
   if (const auto rest = after_variable(path, "PBS_O_WORKDIR")) path = "." + *rest;
 
   const bool final_slash = path.ends_with('/');
   path = absolute_path(path, submitter);
-  if (final_slash || is_directory(path)) path = as_directory(path);
+  if (final_slash || is_directory(path, submitter)) path = as_directory(path);
   const std::string directory = path.substr(0, path.rfind('/') + 1);
-  if (!holds_variable(directory)) require_directory(directory);
+  if (!holds_variable(directory)) require_directory(directory, submitter);
   return path;
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "cli/torque/names.hpp"
+#include "cli/torque/qsub/directives.hpp"
 #include "cli/torque/qsub/paths.hpp"
 #include "cli/torque/qsub/place.hpp"
 #include "cli/torque/qsub/variables.hpp"
@@ -270,6 +271,16 @@ char letter_for(std::string_view attribute) {
   const auto* const known =
       std::ranges::find(attributes_by_letter, attribute, [](auto& entry) { return entry.second; });
   return known == attributes_by_letter.end() ? 'W' : known->first;
+}
+
+std::vector<Setting> settings_for(std::string& script, std::string_view name,
+                                  std::string_view prefix, std::span<const Setting> given,
+                                  Notes& notes) {
+  std::vector<Setting> settings = settings_of(read_directives(script, name, prefix, notes));
+  settings.insert(settings.end(), given.begin(), given.end());
+  settings = in_force(std::move(settings));
+  move_interpreter_line_first(script, name, notes);
+  return settings;
 }
 
 pb::Submit describe_job(std::span<const Setting> settings, std::string_view script_name,

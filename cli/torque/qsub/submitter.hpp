@@ -12,6 +12,7 @@ struct Submitter {
   std::string host;
   std::string directory;  // absolute, with symbolic links as the user's shell shows them
   Environment environment;
+  bool shares_our_files = true;  // or else paths are taken as they are written
 
   static Submitter of_this_process();
 

@@ -1,0 +1,105 @@
+"""Checks openapi.yaml against OpenAPI's own schema, the program's routes, and their answers.
+
+usage: check_description.py ADDRESS TOKEN EVENTS
+
+The cluster has the host n1, the virtual cluster demo and a reclaim, and the token is an operator's.
+"""
+import json
+import re
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jsonschema
+import yaml
+
+OPENAPI_SCHEMA = Path("/usr/share/openapi-specification/schemas/v3.1/schema.json")
+IN_PATHS = {"host": "n1", "cluster": "demo", "class": "Linux_ClusterHost", "name": "n1",
+            "association": "Linux_ExecutionHost"}
+BODIES = {
+    "submitJob": json.dumps({"script": "true", "options": ["-h"]}),
+    "callCim": '<CIM><MESSAGE ID="1"><SIMPLEREQ><IMETHODCALL NAME="EnumerateClassNames"/>'
+               "</SIMPLEREQ></MESSAGE></CIM>"}
+
+address, token, events = sys.argv[1:]
+document = yaml.safe_load(urllib.request.urlopen(f"{address}/api/v1/openapi.yaml"))
+
+
+def resolve(node: Any) -> Any:
+    if "$ref" not in node:
+        return node
+    _, group, kind, name = node["$ref"].split("/")
+    return document[group][kind][name]
+
+
+def validate(value: Any, schema: Any) -> None:
+    jsonschema.Draft202012Validator(schema | {"components": document["components"]}).validate(value)
+
+
+def operations() -> Iterator[tuple[str, str, Any]]:
+    for path, item in document["paths"].items():
+        named = [resolve(each)["name"] for each in item.get("parameters", [])]
+        assert named == re.findall(r"{(\w+)}", path), path
+        yield from ((method.upper(), path, item[method]) for method in item if method != "parameters")
+
+
+def as_route(method: str, path: str, operation: Any) -> dict[str, Any]:
+    parameters = map(resolve, operation.get("parameters", []))
+    body = resolve(operation.get("requestBody", {})).get("content", {}).get("application/json")
+    return {"method": method, "path": path, "open": operation.get("security") == [],
+            "query": sorted(each["name"] for each in parameters if each["in"] == "query"),
+            "fields": sorted(resolve(body["schema"])["properties"]) if body else []}
+
+
+def check_routes() -> None:
+    real = [route | {"query": sorted(route["query"]), "fields": sorted(route["fields"])}
+            for route in json.loads(subprocess.check_output(["sublet-web", "--routes"]))]
+    described = [as_route(*each) for each in operations()]
+    assert not (odd := [each for each in real + described if (each in real) != (each in described)]), odd
+
+
+def call(method: str, path: str, operation: Any, secret: str) -> tuple[int, Any]:
+    body = BODIES.get(operation["operationId"])
+    request = urllib.request.Request(address + path.format_map(IN_PATHS), body.encode() if body else None,
+                                     {"Authorization": f"Bearer {secret}"}, method=method)
+    try:
+        answer = urllib.request.urlopen(request)
+    except urllib.error.HTTPError as refusal:
+        answer = refusal
+    responses = operation["responses"]
+    kind = answer.headers.get_content_type()
+    schema = resolve(responses.get(str(answer.status), responses["default"]))["content"][kind]["schema"]
+    value = json.load(answer) if kind == "application/json" else answer.readline().decode()
+    validate(value, schema)
+    return answer.status, value
+
+
+def check_answers() -> None:
+    for method, path, operation in sorted(operations(), key=lambda each: each[0] == "DELETE"):
+        status, value = call(method, path, operation, token)
+        assert str(status) in operation["responses"], (method, path, value)
+        assert not isinstance(value, dict) or value.get("items", True), f"{path} has no items"
+        if operation["operationId"] == "submitJob":
+            IN_PATHS["job"] = value["id"]
+        if operation.get("security") != []:
+            assert call(method, path, operation, "wrong")[0] == 401, path
+
+
+def check_events() -> None:
+    schemas = {"job": "JobEvent", "slot": "SlotEvent", "reclaim": "Reclaim"}
+    found = re.findall(r"event: (\w+)\ndata: (.*)\n", Path(events).read_text())
+    assert {kind for kind, _ in found} == set(schemas)
+    for kind, data in found:
+        validate(json.loads(data), document["components"]["schemas"][schemas[kind]])
+
+
+jsonschema.validate(document, json.loads(OPENAPI_SCHEMA.read_text()))
+for each in document["components"]["schemas"].values():
+    jsonschema.Draft202012Validator.check_schema(each)
+check_routes()
+check_answers()
+check_events()
