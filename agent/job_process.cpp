@@ -40,7 +40,8 @@ void redirect_output(const pb::Program& program, const JobFiles& files) {
   const auto redirect = [&](const std::string& path, int stream) {
     // O_APPEND always, so that two streams in one file, or a last line from us, overwrite nothing.
     const int flags = O_WRONLY | O_CREAT | O_NOCTTY | O_APPEND | (program.append() ? 0 : O_TRUNC);
-    os::Fd file(::open(path.c_str(), flags | O_CLOEXEC, 0666));
+    const bool is_spooled = program.spools_output() && path != "/dev/null";
+    os::Fd file(is_spooled ? -1 : ::open(path.c_str(), flags | O_CLOEXEC, 0666));
     if (!file && files.stand_in().empty()) os::fail_errno("cannot open {}", path);
     if (!file) file = os::open_file(files.stand_in_for(stream == STDERR_FILENO), flags, 0600);
     ::dup2(file.get(), stream);

@@ -1,6 +1,8 @@
 add_subdirectory(model)
 add_subdirectory(os)
+add_subdirectory(boot)
 add_subdirectory(config)
+add_subdirectory(http)
 add_subdirectory(kerberos)
 add_subdirectory(wire)
 add_subdirectory(tls)

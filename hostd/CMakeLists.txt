@@ -30,5 +30,5 @@ sublet_program(sublet-hostd
   USES sublet_arbiter sublet_host_drivers sublet_host_incarnation sublet_host_journal sublet_host_slot
        sublet_host_clusters sublet_host_duties sublet_host_limits sublet_image_cache
        sublet_accounts sublet_delivery sublet_dialer sublet_host_tickets sublet_relay
-       sublet_steward_protocol CLI11::CLI11)
+       sublet_netboot_keeper sublet_steward_protocol CLI11::CLI11)
 add_subdirectory(cards)

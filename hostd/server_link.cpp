@@ -16,6 +16,14 @@ constexpr Milliseconds longest_remote_pause{3000};
 // Pings and reports wait behind it.
 constexpr Bytes largest_backlog_for_jobs = 64 * mebibyte;
 
+os::ScriptResult run_boot_server(const std::string& input, const std::stop_token& stop) {
+  return os::run_script({.arguments = {os::sibling_program("sublet-netboot")},
+                         .limit = netboot::Keeper::longest_run,
+                         .errors_apart = true,
+                         .input = input},
+                        stop);
+}
+
 }  // namespace
 
 ServerLink::ServerLink(wire::EventLoop& loop, const os::ClusterDir& dir, Host& host,
@@ -32,6 +40,7 @@ ServerLink::ServerLink(wire::EventLoop& loop, const os::ClusterDir& dir, Host& h
               }),
       output_(loop),
       carried_(loop),
+      boot_server_(loop, dir.host_state() / "netboot", run_boot_server),
       trouble_("it has only just started"),
       retry_(loop),
       ping_(loop),
@@ -169,9 +178,19 @@ PendingCommand ServerLink::begin(const pb::ToHost::Call& call) {
   if (call.has_command()) return begin_command(host_, call.command());
   if (call.has_host_command()) return extension_.begin_command(call.host_command());
   if (call.has_reboot()) return host_.begin_reboot(call.reboot());
-  if (!call.has_output()) return host_.begin_cluster_call(call);
+  if (call.has_output())
+    return await_outcome([&](const auto& done) { output_.write(call.output(), done); });
+  if (!call.has_boot_service()) return host_.begin_cluster_call(call);
+  return await_outcome([&](const auto& done) {
+    boot_server_.serve(call.boot_service(),
+                       [done](const std::string& error) { done({.error = error}); });
+  });
+}
+
+PendingCommand ServerLink::await_outcome(
+    const std::function<void(std::function<void(const delivery::Written&)>)>& start) {
   const auto result = std::make_shared<std::optional<delivery::Written>>();
-  output_.write(call.output(), [this, result](const delivery::Written& written) {
+  start([this, result](const delivery::Written& written) {
     *result = written;
     report();
   });

@@ -4,6 +4,7 @@
 #include "hostd/dialer/dialer.hpp"
 #include "hostd/relay/relay_port.hpp"
 #include "hostd/slot_commands.hpp"
+#include "images/netboot/keeper.hpp"
 
 namespace sublet::hostd {
 
@@ -32,6 +33,9 @@ class ServerLink {
   void await_message();
   void obey(const pb::ToHost& order);
   PendingCommand begin(const pb::ToHost::Call& call);
+  // `start` gets what is to be called, in a later turn or at once, with the outcome.
+  PendingCommand await_outcome(
+      const std::function<void(std::function<void(const delivery::Written&)>)>& start);
   // Returns why it cannot.
   std::string serve_as_relay();
   void on_accepted();
@@ -46,6 +50,7 @@ class ServerLink {
   std::unique_ptr<wire::Channel> channel_;
   Multiplexer carried_;
   std::optional<RelayPort> relay_port_;
+  netboot::Keeper boot_server_;
   bool accepted_ = false;
   std::string trouble_;  // why there is no link
   std::string published_;

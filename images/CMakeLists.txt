@@ -22,3 +22,5 @@ sublet_library(sublet_image_making
           making/progress.cpp making/scratch.cpp
   USES sublet_config sublet_image_archive sublet_image_format sublet_os_dynamic
        nlohmann_json::nlohmann_json PkgConfig::DISKS)
+
+add_subdirectory(netboot)

@@ -54,12 +54,12 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/examples
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CONTRIBUTING.md
   DESTINATION share/doc/sublet COMPONENT cli)
 
-install_programs(server sublet-hook sublet-server sublet-store sublet-web)
+install_programs(server sublet-hook sublet-openstack sublet-power sublet-server sublet-store sublet-web)
 install_units(server sublet-server)
 install(FILES ${share}/man/man8/sublet-server.8 DESTINATION share/man/man8 COMPONENT server)
 
-install_programs(host sublet-agent sublet-files sublet-forward sublet-gpu sublet-guest-init
-  sublet-hostd sublet-libvirtd sublet-lxc)
+install_programs(host sublet-agent sublet-diskless sublet-files sublet-forward sublet-gpu
+  sublet-guest-init sublet-hostd sublet-libvirtd sublet-loader sublet-lxc sublet-netboot)
 install(PROGRAMS systemd/sublet-slots DESTINATION ${private}/bin COMPONENT host)
 install_units(host sublet-hostd sublet-slots)
 install(FILES ${share}/man/man8/sublet-hostd.8 DESTINATION share/man/man8 COMPONENT host)

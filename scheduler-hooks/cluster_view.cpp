@@ -66,7 +66,8 @@ double ClusterView::cost_of(const Shape& shape) const {
 }
 
 Time Place::ready_at(Time time) const {
-  if (image == nullptr) return time;
+  time = needs_power() ? time + host->power.start_time : std::max(time, host->power.ready_at);
+  if (image == nullptr || node().is_bare) return time;
   if (node().bootable && !needs_reboot())
     return host->boot.booting ? std::max(time, host->boot.ready_at) : time;
   return time + image->boot_time +

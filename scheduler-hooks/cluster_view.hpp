@@ -31,6 +31,9 @@ struct ClusterNeeds {
   auto operator<=>(const ClusterNeeds&) const = default;
 };
 
+// Whether a job may run at other sites.
+enum class Reach { any_site, home, several_sites };
+
 // Everything about a job that decides where and when it may run. Jobs of one shape are
 // interchangeable.
 struct Shape {
@@ -45,6 +48,8 @@ struct Shape {
   std::string image;  // asked for by name
   std::optional<ClusterNeeds> cluster;
   Time booked_for{};  // it starts no sooner
+  std::string tenant;
+  Reach reach = Reach::any_site;
 
   bool is_admin() const { return parts[0].demand.admin; }
   Seconds duration() const { return walltime > Seconds() ? std::min(walltime, endless) : endless; }
@@ -101,6 +106,9 @@ struct Node {
   Pool pool = Pool::none;
   bool confines = false;  // its pool can run users' own images
   std::optional<ClusterOffer> clusters;
+  bool is_bare = false;    // another image takes a reboot of the whole machine
+  bool is_rented = false;  // in a cloud
+  std::string tenant;      // whose jobs alone it takes
 
   auto operator<=>(const Node&) const = default;
 };
@@ -122,6 +130,13 @@ struct BootState {
   bool booting = false;
   bool outdated = false;  // the image has a newer version
   Time ready_at{};        // when its boot ended, or is expected to
+};
+
+// Of a host that is switched on when a job or an image needs it.
+struct PowerState {
+  bool is_off = false;
+  Milliseconds start_time{};
+  Time ready_at{};  // when it is expected to have started
 };
 
 // A host's part in a reservation.
@@ -164,6 +179,7 @@ struct HostView {
   std::vector<Occupant> occupants;  // behind `load`
   BootState boot;
   std::set<std::string> cached_images;
+  PowerState power;
 
   // The scheduler's own notes.
   std::optional<Booking> booking;
@@ -271,6 +287,7 @@ struct Place {
   bool needs_own_slot() const {
     return node().pool == Pool::all || (image != nullptr && !node().bootable);
   }
+  bool needs_power() const { return host->power.is_off || (node().is_bare && needs_reboot()); }
   // When a job that is sent there at `time` can begin.
   Time ready_at(Time time) const;
 };

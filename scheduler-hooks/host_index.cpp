@@ -43,6 +43,7 @@ Member by_size(const HostView& host, std::uint64_t serial) {
 }
 
 unsigned unrest_at(const HostView& host, std::size_t slot, Time now) {
+  if (host.power.is_off) return 1;
   if (host.load.slots[slot].priority == Priority::low)
     return std::bit_width(
         static_cast<unsigned>(host.owners_visits.left(now, visits_half_life) + 0.6));

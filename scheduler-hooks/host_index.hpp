@@ -38,7 +38,7 @@ class HostIndex {
 
   // Slots that have the same room, but for their memory.
   struct Shelf {
-    // How much a start would disturb guests, or be likely to meet the owner.
+    // How much a start would disturb guests, be likely to meet the owner, or wait for the host.
     unsigned unrest = 0;
     unsigned cpus = 0;  // none if a sibling holds the host
     unsigned gpus = 0;

@@ -111,11 +111,30 @@ void Pass::wake_after_quiet_times() {
 void Pass::force(const Applicant& applicant, const SharedShape& sought) {
   const auto plan = plan_at(cluster_, {applicant.job, sought, applicant.precedence},
                             scheduler_.siting_of(sought), cluster_.now, {Heed::none, false});
-  if (!plan) return;
+  if (plan) start_out_of_turn(applicant, *plan);
+}
+
+void Pass::admit(const Applicant& applicant, const SharedShape& sought) {
+  const Shape& shape = *applicant.shape;
+  const Reservations& reservations = scheduler_.reservations_;
+  const bool is_behind = cluster_.policy.kind == Policy::Kind::fcfs &&
+                         reservations.find(applicant.job) == nullptr && !reservations.all().empty();
+  if (is_behind || !cluster_.queues.at(shape.queue).started || why_over_a_limit(cluster_, shape) ||
+      why_unlicensed(cluster_, shape) ||
+      reservations.quota_promised(cluster_, applicant, cluster_.now + shape.duration()))
+    return;
+  const auto plan =
+      plan_at(cluster_, {applicant.job, sought, applicant.precedence}, scheduler_.siting_of(sought),
+              cluster_.now, {.heed = Heed::broken, .takes_turns = true, .may_reboot = false});
+  if (plan && reservations.broken_by(cluster_, applicant, *plan).empty())
+    start_out_of_turn(applicant, *plan);
+}
+
+void Pass::start_out_of_turn(const Applicant& applicant, const Plan& plan) {
   scheduler_.reservations_.cancel(cluster_, applicant.job);
-  for (const Reboot& reboot : plan->reboots()) order_reboot(reboot);
-  occupy(applicant, *plan);
-  decisions_.placements.push_back({applicant.job, plan->shares, plan->ready_at});
+  for (const Reboot& reboot : plan.reboots()) order_reboot(reboot);
+  occupy(applicant, plan);
+  decisions_.placements.push_back({applicant.job, plan.shares, plan.ready_at});
   scheduler_.resume(applicant.job, applicant.shape);
 }
 
@@ -323,6 +342,7 @@ Time Pass::resumes_at(JobNumber job) const {
 void Pass::occupy(const Applicant& applicant, const Plan& plan) {
   for (const auto& [place, demand] : plan.shares) {
     HostView& host = writable(*place.host);
+    if (host.power.is_off) switch_on(host);
     host.load.slots[place.slot].add(demand);
     host.occupants.push_back(
         {applicant.job, place.slot, demand, plan.ready_at + applicant.shape->duration()});

@@ -27,6 +27,8 @@ class Pass {
   End run(Effort effort);
   // Starts the job where one of the shape `sought` has room, if any does.
   void force(const Applicant& applicant, const SharedShape& sought);
+  // The same, but within the rules.
+  void admit(const Applicant& applicant, const SharedShape& sought);
 
  private:
   // How far the pass has come among the lanes of one need.
@@ -57,6 +59,7 @@ class Pass {
   bool is_within_quotas(const Head& head, const Siting& siting);
   std::optional<Plan> plan_now(const Applicant& applicant, const Siting& siting, bool takes_turns);
   void start(const Head& head, const Plan& plan);
+  void start_out_of_turn(const Applicant& applicant, const Plan& plan);
   void occupy(const Applicant& applicant, const Plan& plan);
   void await_turns(const Applicant& applicant, const Siting& siting);
   void move_a_guest();
@@ -80,6 +83,7 @@ class Pass {
   bool prepares_for(const Head& head, const Plan& plan);
   void order_reboot(Reboot reboot);
   void set_image(Reboot reboot);
+  void switch_on(HostView& host) const;
   bool may_boot(std::size_t hosts) const;
 
   Scheduler& scheduler_;

@@ -12,7 +12,11 @@ constexpr Seconds pause_for_a_jobs_boot{5};
 
 bool waits_rather_than_boots(const ClusterView& cluster, const Applicant& applicant,
                              const Siting& siting, const Plan& plan, Time waiting_since) {
-  return cluster.policy.image_affinity && !plan.reboots().empty() &&
+  const auto starts_a_host = [](const Share& share) { return share.place.needs_power(); };
+  const auto is_tenants = [](const Share& share) { return !share.place.node().tenant.empty(); };
+  return cluster.policy.image_affinity &&
+         (!plan.reboots().empty() || std::ranges::any_of(plan.shares, starts_a_host)) &&
+         std::ranges::none_of(plan.shares, is_tenants) &&
          cluster.now - waiting_since < plan.ready_at - cluster.now &&
          plan_at(cluster, applicant, siting, plan.ready_at - Time(1), {.may_reboot = false});
 }
@@ -84,11 +88,17 @@ void Pass::set_image(Reboot reboot) {
   if (reboot.image != nullptr) {
     const Place place{&host, host.bootable_slot().value(), reboot.image};
     boot = {.image = reboot.image->name, .booting = true, .ready_at = place.ready_at(cluster_.now)};
+    if (place.needs_power()) switch_on(host);
   }
   if (host.boot.image != boot.image) boot.leaving = host.boot.image;
   host.boot = std::move(boot);
   refile(cluster_, host);
   cluster_.mix = count_mix(cluster_);
+}
+
+void Pass::switch_on(HostView& host) const {
+  host.power.is_off = false;
+  host.power.ready_at = cluster_.now + host.power.start_time;
 }
 
 bool Pass::may_boot(std::size_t hosts) const {

@@ -15,12 +15,22 @@ bool weighs_reboot(const Offer& offer) {
 
 bool is_guest(const Offer& offer) { return offer.place.load().priority == Priority::low; }
 
-std::int64_t needs_no_boot(const Offer& offer) {
+std::int64_t effort_to_boot(const Offer& offer) {
   const Place place = offer.place;
   if (place.image == nullptr || !offer.cluster.policy.image_affinity) return 0;
   if (place.needs_reboot()) return 3;
   if (place.node().bootable) return place.host->boot.booting ? 1 : 0;
   return place.host->cached_images.contains(place.image->name) ? 1 : 2;
+}
+
+// Rent counts for less than a boot, so that a worker which runs is used, but only a last resort is
+// started. A tenant's own workers go before all others.
+std::int64_t needs_no_boot(const Offer& offer) {
+  const Node& node = offer.place.node();
+  if (!node.is_rented) return 2 * effort_to_boot(offer);
+  const PowerState& power = offer.place.host->power;
+  const std::int64_t wait = power.is_off ? 4 : power.ready_at > offer.cluster.now ? 1 : 0;
+  return (2 * std::max(effort_to_boot(offer), wait)) + 1 - (node.tenant.empty() ? 0 : 10);
 }
 
 // An owner who must preempt goes where the guests have the fewest CPUs.

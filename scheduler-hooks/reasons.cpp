@@ -119,7 +119,7 @@ std::string why_not_booted(const Scheduler& scheduler, const Applicant& applican
   const auto plan = plan_at(cluster, applicant, siting, cluster.now, rules);
   if (!plan) return "booting its image would pass a ratio's bound, and no idle host can be swapped";
   if (waits_rather_than_boots(cluster, applicant, siting, *plan, since))
-    return "a node that runs its image will be free sooner than another could boot";
+    return "a node that is ready for it will be free sooner than another could boot";
   if (const auto broken = scheduler.reservations().broken_by(cluster, applicant, *plan);
       !broken.empty())
     return fmt::format("starting it would delay job {}, which has a reservation",

@@ -98,6 +98,16 @@ constexpr Requirement suits_queue{
       return fmt::format("no node has the required_property of the queue {}", wish.shape.queue);
     }};
 
+constexpr Requirement is_no_other_tenants{
+    [](const ClusterView&, const Wish& wish, Place place) {
+      return place.node().tenant.empty() || place.node().tenant == wish.shape.tenant;
+    },
+    [](const Wish&) { return std::string("is not another tenant's"); },
+    [](const ClusterView&, const Wish&, Places failed) {
+      return fmt::format("every node that would do is a tenant's; its members submit with -A {}",
+                         failed[0].node().tenant);
+    }};
+
 constexpr Requirement has_account{
     [](const ClusterView& cluster, const Wish& wish, Place place) {
       const auto hosts = cluster.strangers.find(wish.shape.user);
@@ -363,6 +373,7 @@ constexpr std::array all_requirements{serves_queue,
                                       has_memory,
                                       has_gpus,
                                       has_scratch,
+                                      is_no_other_tenants,
                                       is_never_preempted,
                                       spares_the_unrerunnable,
                                       keeps_its_cards,

@@ -23,6 +23,7 @@ std::optional<Obstacle> Room::obstacle_at(Place place, const Demand& demand) {
 Hindrance Room::hindrance(Place place, const Demand& demand) {
   if (obstacle_at(place, demand)) return Hindrance::load;
   if (demand.admin) return Hindrance::none;
+  if (place.host->power.is_off && !rules_.may_reboot) return Hindrance::other_image;
   if (place.needs_reboot()) {
     const Hindrance hindrance = hindrance_to_reboot(place);
     if (hindrance != Hindrance::none) return hindrance;

@@ -106,6 +106,7 @@ void Scheduler::set_activity(const std::string& name, Activity activity) {
   host.occupants = std::move(activity.occupants);
   host.boot = std::move(activity.boot);
   host.cached_images = std::move(activity.cached_images);
+  host.power = activity.power;
   for (const Occupant& occupant : host.occupants) {
     host.load.slots[occupant.slot].add(occupant.demand);
     host.load.slots[occupant.slot].preempted_jobs += occupant.stopped ? 1 : 0;
@@ -321,6 +322,14 @@ Decisions Scheduler::start_by_force(JobNumber job, const SharedShape& interned,
   Decisions decisions;
   Pass(*this, decisions).force({job, interned, cluster_.precedence_of(sought)}, intern(sought));
   touch();
+  return decisions;
+}
+
+Decisions Scheduler::start_or_refuse(JobNumber job, const SharedShape& interned,
+                                     const Shape& sought) {
+  Decisions decisions;
+  Pass(*this, decisions).admit({job, interned, cluster_.precedence_of(sought)}, intern(sought));
+  if (!decisions.placements.empty()) touch();
   return decisions;
 }
 

@@ -30,6 +30,7 @@ struct Activity {
   std::vector<Occupant> occupants;  // a stopped one's end is as if it resumed now
   BootState boot;
   std::set<std::string> cached_images;
+  PowerState power;
 };
 
 // Of a job that stands still.
@@ -103,6 +104,9 @@ class Scheduler {
   // The same for one job, whatever the order, the limits and the reservations, and on `node` if
   // that is not empty. It needs room all the same, and stays in its lane.
   Decisions start_by_force(JobNumber job, const SharedShape& interned, const std::string& node);
+  // For a job that cannot wait. It gets room for `sought`, which may be a part of it, only if that
+  // passes no limit, delays no reservation and needs no boot.
+  Decisions start_or_refuse(JobNumber job, const SharedShape& interned, const Shape& sought);
 
   // For a forecast: goes on to the next end of a walltime or a boot, or to next_deadline(). No
   // guest moves from then on. Returns false if nothing more will happen.

@@ -45,7 +45,8 @@ Shape need_of(const ClusterView& cluster, const Shape& shape) {
           .user = user_matters ? shape.user : "",
           .never_preempted = shape.never_preempted,
           .image = shape.image,
-          .cluster = shape.cluster};
+          .cluster = shape.cluster,
+          .tenant = shape.tenant};
 }
 
 const Siting& Sitings::of(const ClusterView& cluster, const SharedShape& shape) {

@@ -8,7 +8,8 @@ sublet_library(sublet_batch
   SOURCES batch/access.cpp batch/attributes.cpp batch/batch_alterations.cpp batch/batch_arrays.cpp
           batch/batch_dependencies.cpp batch/batch_requests.cpp batch/batch_routes.cpp
           batch/contents.cpp batch/manage_nodes.cpp batch/queue_rules.cpp views/states.cpp
-          batch/batch.cpp batch/batch_clusters.cpp
+          batch/batch.cpp batch/batch_abroad.cpp batch/batch_clusters.cpp batch/batch_power.cpp
+          batch/batch_visitors.cpp batch/host_state.cpp
           batch/batch_hosts.cpp batch/batch_images.cpp batch/batch_licences.cpp
           batch/batch_limits.cpp batch/batch_loads.cpp batch/batch_members.cpp
           batch/batch_policy.cpp batch/batch_runs.cpp batch/job.cpp batch/licence_probe.cpp
@@ -38,4 +39,8 @@ endif()
 add_subdirectory(clusters)
 add_subdirectory(images)
 add_subdirectory(site)
+add_subdirectory(sources)
+add_subdirectory(cloud)
+add_subdirectory(federation)
+add_subdirectory(metal)
 add_subdirectory(web)

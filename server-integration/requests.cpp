@@ -82,6 +82,8 @@ bool changes_nothing(const pb::Request& request) {
       return request.relay_command().verb() == pb::RelayCommand::LIST;
     case pb::Request::kTokenCommand:
       return request.token_command().verb() == pb::TokenCommand::LIST;
+    case pb::Request::kSourceCommand:
+      return request.source_command().verb() == pb::SourceCommand::LIST;
     case pb::Request::kReboot:
       return request.reboot().verb() == pb::RebootCommand::SHOW;
     default:

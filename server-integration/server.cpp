@@ -122,12 +122,29 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, S
       web_(loop, dir, batch_, notebook_, directory_,
            {.on_request = std::bind_front(&Server::on_request, this),
             .trouble = [this] { return outbox_.trouble(); },
-            .name_at = std::bind_front(name_at, std::cref(batch_))}) {
+            .name_at = std::bind_front(name_at, std::cref(batch_))}),
+      sources_(source_services(dir)) {
   if (batch_.settings().networked) open_gate(dir);
+  sources_.start();
   // The server before us may have given leases for that much longer.
   const Milliseconds overlap = store.is_shared() ? PostgresStore::tenure : Milliseconds();
   for (const auto& [name, host] : batch_.hosts()) hosts_.await_return(name, overlap);
   commit();
+}
+
+SourceServices Server::source_services(const os::ClusterDir& dir) {
+  return {.loop = loop_,
+          .dir = dir,
+          .batch = batch_,
+          .store = store_,
+          .notebook = notebook_,
+          .links = hosts_,
+          .directory = directory_,
+          .gate = gate_,
+          .on_event = std::bind_front(&Server::on_event, this),
+          .on_roster_change = [this] { stir_files(); },
+          .submit = std::bind_front(&SubmitHook::on_request, &submit_hook_),
+          .on_job_call = std::bind_front(&Server::on_job_call, this)};
 }
 
 void Server::open_gate(const os::ClusterDir& dir) {
@@ -143,7 +160,9 @@ void Server::open_gate(const os::ClusterDir& dir) {
   };
   gate_.emplace(
       loop_, dir, tickets_, batch_.counters().epoch,
-      Gate::Events{std::bind_front(&HostLinks::add_remote, &hosts_), on_user, on_roster_change});
+      Gate::Events{std::bind_front(&HostLinks::add_remote, &hosts_), on_user, on_roster_change,
+                   std::bind_front(&Federation::site_with, &sources_.federation()),
+                   std::bind_front(&Arrivals::add_link, &sources_.federation().arrivals())});
 }
 
 HostLinks::Events Server::host_events() {
@@ -158,6 +177,7 @@ HostLinks::Events Server::host_events() {
     });
     send_tickets(batch_.hosts().at(snapshot.description().name()), "");
     images_.on_report(snapshot.description().name(), snapshot);
+    sources_.on_connected(snapshot.description().name());
   };
   events.on_report = [this](const std::string& host, const pb::FromHost& report) {
     on_event([&] { batch_.host_reported(host, report); });
@@ -225,6 +245,7 @@ void Server::commit(wire::Callback then, scheduler::Effort effort) {
   }
   wire::Callback write_records = accounting_.record(effects);
   std::vector<pb::Takeback> takebacks = web_.record(effects);
+  sources_.record(effects);
   notebook_.take_changes(effects.changes);
   if (files_) files_->take_changes(effects.changes);
   const bool has_news = !effects.changes.empty() || !effects.job_events.empty() ||
@@ -309,6 +330,7 @@ void Server::take_probe(const os::ScriptResult& result) {
 }
 
 void Server::send(const HostOrder& order) {
+  if (is_for_a_site(order.host)) return sources_.federation().departures().send(order);
   if (order.message.has_network()) return send_plan(order.message.network().serial(), order.host);
   if (order.message.has_route()) return relays_.send_route(order.host);
   if (!order.message.has_start()) return hosts_.send(order.host, order.message);

@@ -18,6 +18,7 @@
 #include "server-integration/site/event_hooks.hpp"
 #include "server-integration/site/mail.hpp"
 #include "server-integration/site/submit_hook.hpp"
+#include "server-integration/sources/sources.hpp"
 #include "server-integration/store/kept_files.hpp"
 #include "server-integration/terminals.hpp"
 #include "server-integration/web/desk.hpp"
@@ -57,6 +58,7 @@ class Server {
   void fail_start_soon(RunId run, const std::string& host, const std::string& why);
   void send_tickets(const HostState& host, const std::string& principal);
   HostLinks::Events host_events();
+  SourceServices source_services(const os::ClusterDir& dir);
   void open_gate(const os::ClusterDir& dir);
 
   // Requests, in server_requests.cpp.
@@ -105,6 +107,7 @@ class Server {
   Mail mail_;
   Terminals terminals_;
   WebDesk web_;
+  Sources sources_;
   std::map<RunId, Bytes> job_calls_;  // what those weigh that are not yet answered
   std::optional<Gate> gate_;          // only after `sublet server init`
 };

@@ -108,7 +108,14 @@ void Server::carry_out(const Caller& caller, const pb::Request& request, const R
     return submit_for(caller, request, respond);
   if (request.has_submit() || request.has_dry_run())
     return submit_hook_.on_request(caller, request, respond);
-  if (request.has_why()) return forecaster_.explain(caller, request, respond);
+  if (request.has_why()) {
+    return forecaster_.explain(caller, request, [this, respond](pb::Reply reply) {
+      if (reply.has_explanation()) sources_.federation().explain(*reply.mutable_explanation());
+      respond(std::move(reply));
+    });
+  }
+  if (request.has_source_command())
+    return respond(sources_.on_request(caller, request.source_command()));
   if (request.has_usage()) return accounting_.report(caller, request.usage(), respond);
   if (request.has_image_command())
     return images_.on_request(caller, request.image_command(), respond);
@@ -173,7 +180,9 @@ void Server::take_job(const Caller& caller, const pb::Request& request, const Re
   refuse_on_error(caller, respond, [&] {
     if (request.has_dry_run()) return forecaster_.explain(caller, request, respond);
     require_room(caller, request);
-    respond(submit(caller, request));
+    if (caller.visit == 0) return respond(submit(caller, request));
+    accounting_.note_groups(caller);
+    respond(sources_.federation().arrivals().admit(caller, request.submit()));
   });
 }
 
@@ -267,15 +276,19 @@ void Server::on_job_call(const std::string& host, const pb::JobCall& call) {
   const RunId run = wire::to_model(call.run());
   const Bytes weight = call.message().size() + weight_of_a_job_call;
   job_calls_[run] += weight;
-  const Respond respond = [this, host, message, run, weight](const pb::Reply& reply) mutable {
+  const auto send_back = [this, host, message, run, weight](std::string bytes) {
     job_calls_[run] -= weight;
     if (job_calls_[run] == 0) job_calls_.erase(run);
+    HostOrder order{host, message};
+    order.message.mutable_job_reply()->set_message(std::move(bytes));
+    send(order);
+  };
+  const Respond respond = [send_back](const pb::Reply& reply) {
     pb::Reply whole = reply;
     if (whole.ByteSizeLong() == 0) whole.set_text("");  // an empty one means that we are away
     if (!HostLinks::fits(whole))
       whole = refusal(Fault::bad_request, "the reply is too large to reach a job; ask for less");
-    message.mutable_job_reply()->set_message(whole.SerializeAsString());
-    hosts_.send(host, message);
+    send_back(whole.SerializeAsString());
   };
   // Only an honest agent limits them, and root in a user's own machine can speak as its agent.
   if (job_calls_[run] > RequestLanes::most_waiting)
@@ -288,7 +301,13 @@ void Server::on_job_call(const std::string& host, const pb::JobCall& call) {
     return respond(refusal(Fault::unauthorized, why));
   }
   const Job& job = *batch_.placed_job(run);
+  if (job.record.has_visit())
+    return sources_.federation().arrivals().pass_home(job, call, send_back);
   if (request.has_output()) return deliver(job, request.output(), respond);
+  // Or that site's administrators could act here as any of its users.
+  if (is_for_a_site(host) && !request.has_list_jobs())
+    return respond(refusal(Fault::unauthorized,
+                           "at another site a job has only qstat; submit it with -W site=home"));
   if (request.has_terminal() && request.terminal().job().empty() && index == 0)
     return refuse_on_error({}, respond,
                            [&] { terminals_.from_job(job, request.terminal(), respond); });
@@ -338,7 +357,8 @@ void Server::deliver(const Job& job, pb::OutputPiece piece, const Respond& respo
   const pb::JobOptions& options = contents->details.options();
   const std::string& path = stream_path(options, piece.is_error());
   // With -k the stream stays where the job ran, if it has a home there.
-  if (options.keep_files().find(path == options.error_path() ? 'e' : 'o') != std::string::npos)
+  if (options.keep_files().find(path == options.error_path() ? 'e' : 'o') != std::string::npos &&
+      !job.first_part().is_abroad())
     return respond(with_text(delivery::kept));
   piece.set_user(job.record.user());
   piece.set_path(path);

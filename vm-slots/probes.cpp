@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "common/boot/kernel.hpp"
 #include "common/model/text.hpp"
 #include "common/os/process.hpp"
-#include "vm-slots/guest/kernel.hpp"
 #include "vm-slots/libvirt/daemon.hpp"
 #include "vm-slots/vm_slots.hpp"
 
@@ -37,7 +37,7 @@ std::optional<std::string> obstacle_to_guests(Hypervisor hypervisor) {
     return "libvirtd is not installed (Debian's package is libvirt-daemon)";
   }
   try {
-    GuestKernel::find();
+    boot::GuestKernel::find();
   } catch (const Error& error) {
     return error.what();
   }

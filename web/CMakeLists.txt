@@ -7,7 +7,7 @@ add_custom_command(OUTPUT ${embedded} DEPENDS ${assets} embed.cmake
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} VERBATIM)
 
 sublet_library(sublet_web_encoding SOURCES http/encoding.cpp cim/xml_request.cpp
-  USES sublet_model OpenSSL::Crypto pugixml::pugixml)
+  USES sublet_base64 sublet_model pugixml::pugixml)
 
 sublet_program(sublet-web
   SOURCES api/cluster.cpp api/events.cpp api/hosts.cpp api/jobs.cpp api/metrics.cpp

@@ -1,8 +1,8 @@
-openapi: 3.1.0
+openapi: 3.0.3
 info:
   title: Sublet
   version: "1"
-  license: {name: Apache 2.0, identifier: Apache-2.0}
+  license: {name: Apache 2.0}
   description: |
     A request has the rights of the user behind its token or Kerberos ticket, as their commands
     would. Times are seconds since the epoch, unless a name ends in `_ms`. Later versions add
@@ -26,7 +26,7 @@ paths:
           description: It does
           content:
             application/json:
-              schema: {type: object, required: [status], properties: {status: {const: ok}}}
+              schema: {type: object, required: [status], properties: {status: {enum: [ok]}}}
         default: {$ref: "#/components/responses/Refusal"}
   /metrics:
     get:
@@ -231,7 +231,7 @@ paths:
           description: Only its user and managers get its variables and arguments
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Job", required: [attributes]}
+              schema: {allOf: [$ref: "#/components/schemas/Job"], required: [attributes]}
         default: {$ref: "#/components/responses/Refusal"}
     delete:
       operationId: deleteJob
@@ -455,7 +455,7 @@ components:
     Page:
       type: object
       required: [items, next]
-      properties: {items: {type: array}, next: {type: [string, "null"]}}
+      properties: {items: {type: array, items: {}}, next: {type: string, nullable: true}}
     Me:
       type: object
       additionalProperties: false
@@ -463,7 +463,7 @@ components:
         name: {type: string}
         operator: {type: boolean}
         read_only: {type: boolean}
-        owner_of: {$ref: "#/components/schemas/Texts", description: Owners' queues}
+        owner_of: {allOf: [$ref: "#/components/schemas/Texts"], description: Owners' queues}
         server: {type: string}
         version: {type: string}
     Holder:
@@ -475,19 +475,19 @@ components:
       type: object
       required: [hosts, cpus, gpus]
       properties:
-        hosts: {$ref: "#/components/schemas/Counts", description: "total, and each Holder"}
+        hosts: {allOf: [$ref: "#/components/schemas/Counts"], description: "total, and each Holder"}
         cpus:
           $ref: "#/components/schemas/Counts"
           description: total, owner, guests, jobs, free and unavailable
-        gpus: {$ref: "#/components/schemas/Counts", description: "total, busy, free and unavailable"}
+        gpus: {allOf: [$ref: "#/components/schemas/Counts"], description: "total, busy, free and unavailable"}
     Overview:
       $ref: "#/components/schemas/Totals"
       required: [slots, jobs, scheduling, trouble, owners, map]
       properties:
-        slots: {$ref: "#/components/schemas/Counts", description: By slot_state}
-        jobs: {$ref: "#/components/schemas/Counts", description: By qstat's letter}
+        slots: {allOf: [$ref: "#/components/schemas/Counts"], description: By slot_state}
+        jobs: {allOf: [$ref: "#/components/schemas/Counts"], description: By qstat's letter}
         scheduling: {type: boolean}
-        trouble: {type: [string, "null"], description: Why the server can store nothing}
+        trouble: {type: string, nullable: true, description: Why the server can store nothing}
         owners: {type: object, additionalProperties: {$ref: "#/components/schemas/Totals"}}
         map: {type: string, description: "The first letter of each host's Holder, by name"}
     Host:
@@ -496,28 +496,35 @@ components:
       properties:
         name: {type: string}
         holder: {$ref: "#/components/schemas/Holder"}
-        owner: {type: [string, "null"], description: The queue of its high slot}
+        owner: {type: string, nullable: true, description: The queue of its high slot}
         owners:
           type: object
           properties:
             users: {$ref: "#/components/schemas/Texts"}
             groups: {$ref: "#/components/schemas/Texts"}
         connected: {type: boolean}
-        version: {type: [string, "null"]}
-        address: {type: [string, "null"]}
+        power:
+          type: string
+          nullable: true
+          enum: ["on", "off", starting, set-aside, null]
+          description: Of bare metal and cloud workers
+        version: {type: string, nullable: true}
+        address: {type: string, nullable: true}
         cpus: {type: integer}
         memory_bytes: {type: integer}
         scratch_bytes: {type: integer}
         scratch_usable_bytes: {type: integer}
         sharing: {enum: [whole, split]}
         cached_images: {$ref: "#/components/schemas/Texts"}
-        held_by: {$ref: "#/components/schemas/Texts", description: Slots}
+        held_by: {allOf: [$ref: "#/components/schemas/Texts"], description: Slots}
         conditions:
           type: array
-          items: {enum: [down, revoked, draining, drained, unhealthy, not-lent, reclaimed]}
-        illness: {type: [string, "null"], description: Why its health check fails}
-        note: {type: [string, "null"]}
-        warnings: {$ref: "#/components/schemas/Texts", description: What it cannot enforce}
+          items:
+            enum: [down, revoked, "off", starting, set-aside, draining, drained, unhealthy, not-lent,
+                   reclaimed]
+        illness: {type: string, nullable: true, description: Why its health check fails}
+        note: {type: string, nullable: true}
+        warnings: {allOf: [$ref: "#/components/schemas/Texts"], description: What it cannot enforce}
         reclaims:
           type: array
           items:
@@ -525,7 +532,7 @@ components:
             properties:
               user: {type: string}
               by_login: {type: boolean}
-              until: {type: [integer, "null"]}
+              until: {type: integer, nullable: true}
         gpus: {type: array, items: {$ref: "#/components/schemas/Gpu"}}
         slots: {type: array, items: {$ref: "#/components/schemas/Slot"}}
     Gpu:
@@ -533,11 +540,11 @@ components:
       additionalProperties: false
       properties:
         index: {type: integer}
-        uuid: {type: [string, "null"]}
-        model: {type: [string, "null"]}
+        uuid: {type: string, nullable: true}
+        model: {type: string, nullable: true}
         memory_bytes: {type: integer}
-        job: {type: [string, "null"]}
-        trouble: {type: [string, "null"]}
+        job: {type: string, nullable: true}
+        trouble: {type: string, nullable: true}
     Slot:
       type: object
       additionalProperties: false
@@ -546,15 +553,15 @@ components:
         host: {type: string}
         driver: {type: string}
         priority: {enum: [low, normal, high]}
-        preempt: {type: [string, "null"]}
-        queue: {type: [string, "null"]}
+        preempt: {type: string, nullable: true}
+        queue: {type: string, nullable: true}
         properties: {$ref: "#/components/schemas/Texts"}
         bootable: {type: boolean}
         pool: {type: string}
-        image: {type: [string, "null"]}
-        image_digest: {type: [string, "null"]}
+        image: {type: string, nullable: true}
+        image_digest: {type: string, nullable: true}
         state: {type: string, description: Its slot_state}
-        note: {type: [string, "null"]}
+        note: {type: string, nullable: true}
         jobs:
           type: array
           items:
@@ -566,7 +573,7 @@ components:
               state: {type: string}
               cpus: {type: integer}
               memory_bytes: {type: integer}
-              image: {type: [string, "null"]}
+              image: {type: string, nullable: true}
               own_slot: {type: boolean}
     Reclaim:
       type: object
@@ -576,11 +583,12 @@ components:
         time_ms: {type: integer}
         owner: {type: string}
         cause: {enum: [job, command, login]}
-        job: {type: [string, "null"]}
-        user: {type: [string, "null"]}
-        hosts: {$ref: "#/components/schemas/Texts", description: The first 16}
+        job: {type: string, nullable: true}
+        user: {type: string, nullable: true}
+        hosts: {allOf: [$ref: "#/components/schemas/Texts"], description: The first 16}
         took_ms:
-          type: [integer, "null"]
+          type: integer
+          nullable: true
           description: From the job's placement until its host reported its start
         guest_count: {type: integer}
         guests:
@@ -590,7 +598,7 @@ components:
             type: object
             properties:
               job: {type: string}
-              user: {type: [string, "null"]}
+              user: {type: string, nullable: true}
               fate: {enum: [stopped, requeued, ended]}
     Job:
       type: object
@@ -603,11 +611,11 @@ components:
         state: {enum: [Q, H, W, R, S, E, C]}
         nodes: {type: integer}
         cpus: {type: integer}
-        memory_bytes: {type: [integer, "null"]}
-        time_limit_s: {type: [integer, "null"], description: "Of CPU time if it has one, like the next"}
-        time_used_s: {type: [integer, "null"]}
-        exec_host: {type: [string, "null"]}
-        comment: {type: [string, "null"], description: "Why it waits, stands still or has ended"}
+        memory_bytes: {type: integer, nullable: true}
+        time_limit_s: {type: integer, nullable: true, description: "Of CPU time if it has one, like the next"}
+        time_used_s: {type: integer, nullable: true}
+        exec_host: {type: string, nullable: true}
+        comment: {type: string, nullable: true, description: "Why it waits, stands still or has ended"}
         attributes: {$ref: "#/components/schemas/Attributes"}
     Submission:
       type: object
@@ -632,15 +640,15 @@ components:
         state: {type: string}
         comment: {type: string}
         can_run: {type: boolean}
-        flag: {enum: [never, long, null]}
+        flag: {type: string, nullable: true, enum: [never, long, null]}
         parts: {type: array, items: {type: object}, description: The nodes that would do}
         jobs_ahead: {type: integer}
         ahead: {type: array, items: {type: object}}
         score: {type: string}
-        reserved_for: {type: [integer, "null"]}
+        reserved_for: {type: integer, nullable: true}
         reserved_nodes: {$ref: "#/components/schemas/Texts"}
-        expected_start: {type: [integer, "null"]}
-        advice: {type: [object, "null"]}
+        expected_start: {type: integer, nullable: true}
+        advice: {type: object, nullable: true}
     Queue:
       type: object
       additionalProperties: false
@@ -653,9 +661,9 @@ components:
         state: {enum: [ready, unapproved, damaged, failing, disabled]}
         version: {type: string}
         properties: {$ref: "#/components/schemas/Texts"}
-        at_least: {type: [string, "null"]}
-        at_most: {type: [string, "null"]}
-        hosts: {$ref: "#/components/schemas/Texts", description: That run or boot it}
+        at_least: {type: string, nullable: true}
+        at_most: {type: string, nullable: true}
+        hosts: {allOf: [$ref: "#/components/schemas/Texts"], description: That run or boot it}
         bootable_hosts: {type: integer}
         least_hosts: {type: integer}
         most_hosts: {type: integer}
@@ -671,7 +679,7 @@ components:
         state: {type: string}
         size: {type: integer}
         comment: {type: string}
-        remaining_s: {type: [integer, "null"]}
+        remaining_s: {type: integer, nullable: true}
         network: {type: object}
         nodes: {type: array, items: {type: object}}
     Usage:
@@ -687,13 +695,13 @@ components:
             type: object
             required: [name, jobs, cpu_hours]
             properties: {name: {type: string}}
-            additionalProperties: {type: [number, "null"]}
+            additionalProperties: {type: number, nullable: true}
     Instance:
       type: object
       additionalProperties: false
       properties:
         class: {type: string}
-        name: {type: [string, "null"], description: Null for an association}
+        name: {type: string, nullable: true, description: Null for an association}
         properties: {type: object}
     JobEvent:
       type: object
@@ -705,7 +713,7 @@ components:
         name: {type: string}
         user: {type: string}
         queue: {type: string}
-        detail: {type: [string, "null"]}
+        detail: {type: string, nullable: true}
     SlotEvent:
       type: object
       additionalProperties: false

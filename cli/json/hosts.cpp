@@ -69,7 +69,11 @@ std::string holder_of(const Host& host, int card, const CardHolders& holders) {
 
 std::vector<std::string> conditions_of(const Host& host) {
   std::vector<std::string> conditions;
-  if (!host.connected()) conditions.emplace_back(host.revoked() ? "revoked" : "down");
+  if (is_without_power(host)) {
+    conditions.push_back(host.power());
+  } else if (!host.connected()) {
+    conditions.emplace_back(host.revoked() ? "revoked" : "down");
+  }
   const bool has_jobs =
       std::ranges::any_of(host.slots(), [](auto& slot) { return slot.jobs_size() > 0; });
   if (host.drained()) conditions.emplace_back(has_jobs ? "draining" : "drained");
@@ -92,6 +96,7 @@ Json host_as_json(const Host& host, const CardHolders& holders) {
   }
   return {{"name", description.name()},
           {"connected", host.connected()},
+          {"power", or_null(host.power())},
           {"version", or_null(description.version())},
           {"cpus", description.cpus()},
           {"memory_bytes", description.memory()},
@@ -103,7 +108,7 @@ Json host_as_json(const Host& host, const CardHolders& holders) {
           {"sharing", description.sharing()},
           {"held_by", holders_of(host)},
           {"warnings", description.warnings()},
-          {"address", or_null(description.link_address())},
+          {"address", is_without_power(host) ? Json() : or_null(description.link_address())},
           {"conditions", conditions_of(host)},
           {"note", or_null(host.note())},
           {"owners", {{"users", host.owners().users()}, {"groups", host.owners().groups()}}},

@@ -11,6 +11,11 @@ using Host = pb::ClusterStatus::Host;
 // Job ids, by host and card.
 using CardHolders = std::map<std::pair<std::string, int>, std::string>;
 
+// One that the server switches, and that is off, starting or set aside.
+inline bool is_without_power(const Host& host) {
+  return !host.power().empty() && host.power() != "on";
+}
+
 // The slots whose jobs have the hardware.
 std::vector<std::string> holders_of(const Host& host);
 // What keeps jobs off the host, such as "down" and "drained".

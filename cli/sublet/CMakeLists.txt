@@ -9,7 +9,7 @@ sublet_library(sublet_cluster_people SOURCES clusters/people.cpp USES sublet_tor
 sublet_program(sublet STATIC
   SOURCES clusters/access.cpp clusters/calls.cpp clusters/console.cpp clusters/life_cycle.cpp
           clusters/networks.cpp clusters/output.cpp
-          backup.cpp reboot.cpp relay.cpp
+          backup.cpp reboot.cpp relay.cpp sources.cpp
           command.cpp doctor.cpp down.cpp host.cpp image.cpp image_making.cpp image_output.cpp
           import.cpp joining.cpp main.cpp maintenance.cpp moment.cpp reclaim.cpp simulate.cpp slot.cpp
           status.cpp token.cpp usage.cpp web.cpp why.cpp

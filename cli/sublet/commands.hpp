@@ -36,6 +36,7 @@ void add_host_commands(Command sublet);
 void add_reclaim_commands(Command sublet);
 void add_reboot_command(Command sublet);
 void add_relay_commands(Command sublet);
+void add_source_commands(Command sublet);
 void add_token_command(Command sublet);
 void add_backup_commands(Command sublet);
 void add_why_command(Command sublet);

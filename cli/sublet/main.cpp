@@ -69,6 +69,7 @@ void declare(Command sublet) {
   add_reclaim_commands(sublet);
   add_reboot_command(sublet);
   add_relay_commands(sublet);
+  add_source_commands(sublet);
   add_why_command(sublet);
   add_maintenance_commands(sublet);
   add_usage_command(sublet);

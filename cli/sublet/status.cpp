@@ -92,6 +92,7 @@ std::string host_as_text(const Host& host, const CardHolders& card_holders) {
   const std::vector<std::string> holders = holders_of(host);
   std::string holding = holders.empty() ? "idle" : "held by " + join(holders, " and ");
   if (!host.connected()) holding = "its daemon is not connected (`sublet up` starts it)";
+  if (is_without_power(host)) holding = host.power();
   if (host.revoked()) holding = "revoked";
   if (host.slots().empty())
     return fmt::format("Login node {}: {}\n", description.name(),
@@ -127,6 +128,8 @@ CardHolders fetch_card_holders(const os::ClusterDir& dir, const pb::ClusterStatu
 
 std::vector<std::string> remarks_on(const Host& host) {
   std::vector<std::string> remarks;
+  if (is_without_power(host) && !host.slots(0).report().note().empty())
+    remarks.push_back(printable(host.slots(0).report().note()));
   if (host.drained()) remarks.push_back(host.note());
   if (!host.gauges().illness().empty())
     remarks.push_back("its health check fails: " + printable(host.gauges().illness()));

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "common/config/table_reader.hpp"
+#include "common/config/values.hpp"
 #include "common/model/text.hpp"
 #include "common/os/machine.hpp"
 #include "common/os/tcp.hpp"
@@ -58,8 +59,7 @@ void set(ServerConfig& config, std::string_view key, const std::string& text,
   } else if (key == "keytab") {
     config.keytab = parse_path(text, base);
   } else if (key == "munge") {
-    config.munge = lower_case(text) == "true";
-    if (!config.munge && lower_case(text) != "false") fail("it must be true or false");
+    config.munge = parse_flag(text);
   } else if (key == "munge_socket") {
     config.munge_socket = parse_path(text, base);
   } else if (key == "database") {

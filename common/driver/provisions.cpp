@@ -14,15 +14,6 @@ std::string omission(const os::Path& path, std::string_view who) {
                      printable(path.native()), who);
 }
 
-// As an editor on Windows may have saved it, no kernel or shell would run it.
-std::string with_unix_lines(std::string text) {
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-  if (text.find('\0') != std::string::npos) return text;  // a program
-  for (std::size_t at = 0; (at = text.find("\r\n", at)) != std::string::npos;) text.erase(at, 1);
-  return text;
-}
-
 void gather_files_as(const Tenant& tenant, std::span<const os::Path> files,
                      Provisions& provisions) {
   read_as(tenant, [&] {

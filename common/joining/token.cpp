@@ -8,7 +8,14 @@ namespace {
 
 constexpr std::string_view prefix = "sublet1";
 constexpr std::string_view digits = "0123456789abcdef";
-constexpr std::size_t fingerprint_size = 32;
+
+}  // namespace
+
+std::string to_hex(std::string_view bytes) {
+  std::string hex;
+  for (const unsigned char byte : bytes) hex += {digits[byte >> 4], digits[byte & 15]};
+  return hex;
+}
 
 std::string from_hex(std::string_view text, std::size_t size) {
   const std::string hex = lower_case(text);
@@ -17,14 +24,6 @@ std::string from_hex(std::string_view text, std::size_t size) {
   for (std::size_t i = 0; i < hex.size(); i += 2)
     bytes += static_cast<char>(digits.find(hex[i]) << 4 | digits.find(hex[i + 1]));
   return bytes;
-}
-
-}  // namespace
-
-std::string to_hex(std::string_view bytes) {
-  std::string hex;
-  for (const unsigned char byte : bytes) hex += {digits[byte >> 4], digits[byte & 15]};
-  return hex;
 }
 
 std::string format_token(const Token& token) {

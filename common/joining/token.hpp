@@ -6,6 +6,7 @@
 namespace sublet::joining {
 
 constexpr std::size_t secret_size = 16;
+constexpr std::size_t fingerprint_size = 32;
 
 // All that a machine needs in order to join: where the server is, how to know it, and its leave.
 struct Token {
@@ -21,5 +22,7 @@ std::string format_token(const Token& token);
 Token parse_token(std::string_view text);
 
 std::string to_hex(std::string_view bytes);
+// Throws unless it stands for that many bytes.
+std::string from_hex(std::string_view text, std::size_t size);
 
 }  // namespace sublet::joining

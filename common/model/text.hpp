@@ -29,6 +29,9 @@ bool is_plain_name(std::string_view text);
 // terminal.
 std::string printable(std::string_view text);
 
+// For a script. As an editor on Windows may have saved it, no kernel or shell would run it.
+std::string with_unix_lines(std::string text);
+
 // One word for a POSIX or C shell.
 std::string shell_quote(std::string_view text);
 

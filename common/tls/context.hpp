@@ -13,6 +13,7 @@ namespace sublet::tls {
 constexpr std::string_view host_protocol = "sublet-host";
 constexpr std::string_view join_protocol = "sublet-join";
 constexpr std::string_view user_protocol = "sublet-user";
+constexpr std::string_view site_protocol = "sublet-site";
 // And a relay's.
 constexpr std::string_view relay_protocol = "sublet-relay";
 

@@ -10,7 +10,6 @@
 #include "common/config/table_reader.hpp"
 #include "common/model/choice.hpp"
 #include "common/model/job.hpp"
-#include "common/model/node_spec.hpp"
 #include "common/model/signal.hpp"
 #include "common/os/machine.hpp"
 #include "hostd/config/cluster_keys.hpp"
@@ -29,22 +28,8 @@ using config::TableReader;
 constexpr auto driver_names =
     std::to_array<std::string_view>({"native", "lxc", "kvm", "qemu", "xen"});
 constexpr auto role_names = std::to_array<std::string_view>({"compute", "login"});
-constexpr Bytes least_memory = 16 * mebibyte;
-constexpr unsigned most_cpus = 65'536;
 
 DriverKind default_driver() { return ::geteuid() == 0 ? DriverKind::lxc : DriverKind::native; }
-
-unsigned parse_cpus(const std::string& text) {
-  const unsigned cpus = parse_count("it", text);
-  if (cpus > most_cpus) fail("it must be at most {}", most_cpus);
-  return cpus;
-}
-
-Bytes parse_memory(const std::string& text) {
-  const Bytes memory = parse_size(text);
-  if (memory < least_memory) fail("{} is too little; give a unit, as in 16gb", format_size(memory));
-  return memory;
-}
 
 void read_preemption(TableReader& table, SlotConfig& slot) {
   if (slot.priority != Priority::low) {

@@ -17,12 +17,6 @@ constexpr auto nodes_of_everyone =
     std::to_array<std::string_view>({"/dev/null", "/dev/zero", "/dev/full", "/dev/random",
                                      "/dev/urandom", "/dev/tty", "/dev/ptmx"});
 
-bool parse_switch(const std::string& text) {
-  const std::string word = lower_case(text);
-  if (word != "true" && word != "false") fail("it must be true or false");
-  return word == "true";
-}
-
 // Also as lspci prints it, without the domain, and as nvidia-smi does, with a longer one.
 std::string parse_pci(const std::string& text) {
   std::string address = lower_case(text);
@@ -108,7 +102,7 @@ void check_nodes(const gpu::Config& gpus) {
 void read_gpu_keys(TableReader& table, const os::Path& file, HostConfig& host) {
   gpu::Config& gpus = host.gpus;
   table.each_table("gpus", [&](TableReader& keys) {
-    keys.text("discover", [&](auto& text) { gpus.discover = parse_switch(text); });
+    keys.text("discover", [&](auto& text) { gpus.discover = parse_flag(text); });
     keys.each_item("shared_nodes",
                    [&](auto& text) { gpus.shared_nodes.push_back(parse_path(text, file)); });
     keys.each_item("libraries",

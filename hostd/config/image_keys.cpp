@@ -21,8 +21,7 @@ void read_image_keys(config::TableReader& table, HostConfig& host) {
 
 void read_image_keys(config::TableReader& table, const os::Path& file, SlotConfig& slot) {
   table.text("bootable", [&](auto& text) {
-    slot.bootable = lower_case(text) == "true";
-    if (!slot.bootable && lower_case(text) != "false") fail("it must be true or false");
+    slot.bootable = parse_flag(text);
     if (slot.bootable && !slot.root.empty())
       fail("such a slot runs the image that it is assigned; drop its root");
   });

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "common/model/text.hpp"
+#include "hostd/config/values.hpp"
 
 namespace sublet::hostd {
 namespace {
@@ -62,20 +63,6 @@ std::string parse_gateway(const std::string& text, const driver::GuestNetwork& n
     fail("{} is not on the network of {}/{}", gateway, network.ip, network.prefix);
   }
   return gateway;
-}
-
-std::string parse_mac(const std::string& text) {
-  std::string mac = lower_case(text);
-  std::ranges::replace(mac, '-', ':');
-  const auto parts = split(mac, ':');
-  const auto is_byte = [](std::string_view part) {
-    return part.size() == 2 && part.find_first_not_of("0123456789abcdef") == std::string::npos;
-  };
-  if (parts.size() != 6 || !std::ranges::all_of(parts, is_byte))
-    fail("'{}' is not a MAC address, such as 52:54:00:12:34:56", printable(text));
-  if (std::string_view("13579bdf").find(mac[1]) != std::string::npos)
-    fail("{} is a multicast address: its first byte must be even", mac);
-  return mac;
 }
 
 }  // namespace

@@ -4,20 +4,6 @@
 
 namespace sublet::hostd {
 
-std::string parse_name(const std::string& text) {
-  if (!is_plain_name(text) || text.size() > longest_name || parse_unsigned(text)) {
-    fail("'{}' is not a name: use up to {} letters, digits, '-', '_' and '.'", printable(text),
-         longest_name);
-  }
-  return text;
-}
-
-Seconds parse_timeout(const std::string& text) {
-  const Seconds timeout = parse_duration(text);
-  if (timeout == Seconds::zero()) fail("it must be at least one second");
-  return timeout;
-}
-
 os::Path parse_path(const std::string& text, const os::Path& file) {
   if (text.empty() || printable(text) != text) fail("'{}' is not a path", printable(text));
   os::Path path = (std::filesystem::absolute(file).parent_path() / text).lexically_normal();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/config/table_reader.hpp"
+#include "common/config/values.hpp"
 #include "common/model/image.hpp"
 #include "common/model/size.hpp"
 #include "common/model/text.hpp"
@@ -124,8 +125,7 @@ class RecipeReader {
                       [this](const std::string& path) { recipe_.keys.push_back(existing(path)); });
     reader_.text("check_signatures", [this](const std::string& text) {
       if (recipe_.distribution->uses_apt) fail("apt takes [trusted=yes] in a repository's line");
-      if (lower_case(text) != "true" && lower_case(text) != "false") fail("it is true or false");
-      recipe_.checks_signatures = lower_case(text) == "true";
+      recipe_.checks_signatures = config::parse_flag(text);
     });
   }
 

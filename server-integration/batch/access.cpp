@@ -134,10 +134,13 @@ bool is_operator(const Settings& settings, const Caller& caller) {
   return is_manager(settings, caller) || holds_office(settings, "operators", caller);
 }
 
+bool is_among(const pb::Owners& people, const Caller& caller) {
+  return std::ranges::count(people.users(), caller.name) > 0 || is_in_any(people.groups(), caller);
+}
+
 bool is_owner(const Settings& settings, const pb::Owners& owners, const Caller& caller) {
   return caller.from != Caller::From::job && may_submit(settings, caller) &&
-         (std::ranges::count(owners.users(), caller.name) > 0 ||
-          is_in_any(owners.groups(), caller));
+         is_among(owners, caller);
 }
 
 bool owns(const Settings& settings, const pb::JobRecord& job, const Caller& caller) {

@@ -28,6 +28,7 @@ struct Caller {
   // From within a sealed cluster: its founder, and who they are there.
   JobNumber inside = 0;
   std::string member;
+  std::uint64_t visit = 0;  // of another site's job, which starts at once or not at all
 
   // For messages and the log.
   std::string describe() const;
@@ -43,6 +44,7 @@ bool allows_root(const Settings& settings, const Caller& caller);
 bool is_manager(const Settings& settings, const Caller& caller);
 // Every manager is one too.
 bool is_operator(const Settings& settings, const Caller& caller);
+bool is_among(const pb::Owners& people, const Caller& caller);
 bool is_owner(const Settings& settings, const pb::Owners& owners, const Caller& caller);
 
 bool owns(const Settings& settings, const pb::JobRecord& job, const Caller& caller);

@@ -74,6 +74,7 @@ Batch::Batch(StoredCluster stored, const Circumstances& circumstances, MakeSecre
     Job& job = add_job(std::move(stored.jobs.front()));
     for (int index = 0; job.is_placed() && index < job.parts().size(); ++index) {
       job.exchanges.emplace_back();
+      if (job.part(index).is_abroad()) host_for(site_of_host(job.part(index).host()));
       if (!has_ended(job.part(index)))
         hosts_.at(job.part(index).host()).parts.emplace(job.number(), index);
     }
@@ -207,7 +208,12 @@ Batch::Receipt Batch::submit(const pb::Submit& request, const Caller& caller) {
       earlier != jobs_by_request_.end()) {
     return {earlier->second};
   }
-  Submission submission = rehearse(request, caller, Feasibility::required);
+  Submission submission = rehearse_for_any_site(request, caller);
+  const JobNumber number = enter(submission, caller).number();
+  return {number, std::move(submission.warnings)};
+}
+
+Job& Batch::enter(Submission& submission, const Caller& caller) {
   ++counters_.next_job;
   effects_.changes.counters = counters_;
   if (submission.cluster) clusters_.put(std::move(*submission.cluster));
@@ -218,7 +224,7 @@ Batch::Receipt Batch::submit(const pb::Submit& request, const Caller& caller) {
   link(job, submission.links);
   changed(job);
   announce(JobEvent::Kind::queued, job);
-  return {job.number(), std::move(submission.warnings)};
+  return job;
 }
 
 void Batch::raise_next_number(JobNumber number) {

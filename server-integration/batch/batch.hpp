@@ -11,6 +11,7 @@
 #include "server-integration/batch/census.hpp"
 #include "server-integration/batch/contents.hpp"
 #include "server-integration/batch/events.hpp"
+#include "server-integration/batch/host_state.hpp"
 #include "server-integration/batch/job.hpp"
 #include "server-integration/batch/licence_probe.hpp"
 #include "server-integration/batch/submission.hpp"
@@ -33,43 +34,17 @@ struct Effects {
   std::vector<SlotEvent> slot_events;
   std::vector<std::string> idle_principals;  // whose last job with a ticket has finished
   std::optional<ProbeOrder> probe;  // replaces one that still runs; with no arguments, by nothing
+  // Those that have changed in any way.
+  std::set<std::string> switched_hosts;
+  std::set<JobNumber> visitors;
 };
 
-bool is_virtual_machine(const pb::SlotDescription& slot);
-
-struct HostState {
-  pb::HostDescription description;
-  bool connected = false;
-  std::vector<pb::SlotReport> slots;  // in the description's order; down while it is not connected
-  // By bootable slot: what it runs, or has been told to run. Kept while the host is away.
-  std::map<std::string, pb::Assignment> assignments;
-  struct {
-    bool is_unsettled = false;  // the host has yet to say what became of the assignment
-    std::string leaving;        // the image that it may still be running until then
-    Time ready_at{};            // when the boot ended, or is expected to
-  } boot;
-  // That have not ended: each job's number, and which of its parts. Only in a virtual cluster can a
-  // job have several.
-  std::set<std::pair<JobNumber, int>> parts;
-  pb::FromHost::Reclaims reclaims;
-  pb::Owners owners;
-  pb::Gauges gauges;
-
-  const std::string& name() const { return description.name(); }
-  // Why the card is out of service; empty if it is not.
-  std::string_view trouble_with(int card) const {
-    return card < gauges.card_troubles_size() ? gauges.card_troubles(card) : std::string_view();
-  }
-  // The host in the server's own directory is not: it cannot be cut off, and needs no lease.
-  bool is_remote() const { return !description.link_address().empty(); }
-};
-
-struct NodeRef {
-  const HostState& host;
-  int slot;
-
-  const pb::SlotDescription& description() const { return host.description.slots(slot); }
-  const pb::SlotReport& report() const { return host.slots[slot]; }
+// Where one part of a job is to run.
+struct Posting {
+  std::string site;  // empty for this one
+  std::string node;  // like the next, empty if that site gets the whole job
+  std::string ip;
+  Demand demand;
 };
 
 struct Deletion {
@@ -149,6 +124,41 @@ class Batch {
   void remove_host(const std::string& name);
   // The order for the host cannot be given.
   void fail_start(RunId run, const std::string& host, const std::string& why);
+
+  // The hosts that the server switches on and off, in batch_power.cpp. One that is off takes jobs
+  // and images, and is then `starting`. Whoever has declared it sees to the rest.
+  void check_declarable(const pb::HostDescription& description) const;
+  void declare_host(const pb::HostDescription& description);
+  // Only its daemon's report makes it `on`. Without power, it must have no jobs but those that wait
+  // for it, which wait anew.
+  void set_power(const std::string& name, Power power, const std::string& note = "");
+  void set_start_time(const std::string& name, Milliseconds time);
+  void set_retiring(const std::string& name, bool is_retiring);
+  // Whether no job, reservation, minimum or quiet time needs it.
+  bool can_spare(const HostState& host) const;
+  void set_tenants(std::map<std::string, pb::Owners> tenants) {
+    settings_.tenants = std::move(tenants);
+  }
+
+  // This site's jobs at other sites, in batch_abroad.cpp. Orders for a site go to host_for_site().
+  // A submission that would be refused as too large is taken if `fits` says so.
+  void set_other_sites(std::function<bool(const scheduler::Shape&)> fits) {
+    fits_elsewhere_ = std::move(fits);
+  }
+  // The postings are in the order of its needs. False if there is no room for those at this site.
+  bool send_abroad(JobNumber number, std::span<const Posting> postings);
+  void site_connected(const std::string& site, const pb::FromHost& snapshot);
+  void site_disconnected(const std::string& site);
+  void locate(const std::string& site, RunId run, const std::string& node,
+              const std::string& exec_hosts);
+
+  // Other sites' jobs here, in batch_visitors.cpp. One is started, or else the reason is thrown:
+  // Fault::no_room if that may pass. It never waits, and is never requeued here.
+  JobNumber admit(const pb::Submit& request, const Caller& caller, pb::JobRecord::Visit visit,
+                  std::span<const std::string> required);
+  void obey_home(JobNumber number, const pb::ToHost& wish);
+  // Whether the scheduler runs, and has started all of this site's jobs that it can.
+  bool is_settled() const { return may_start() && !scheduler_.is_due(); }
 
   // The end of the latest ProbeOrder, in batch_licences.cpp. `why` completes "the probe ...".
   void probe_answered(std::string_view output);
@@ -240,6 +250,8 @@ class Batch {
     std::size_t operator()(const RequestKey& key) const noexcept;
   };
 
+  Submission rehearse_for_any_site(const pb::Submit& request, const Caller& caller);
+  Job& enter(Submission& submission, const Caller& caller);
   Job& add_job(pb::JobRecord record);
   bool is_ours(const JobReference& reference) const;
   // Stores the job, and keeps it in or out of the scheduler's lanes as its facts demand.
@@ -340,6 +352,17 @@ class Batch {
   void store_assignment(HostState& host);
   void add_images(scheduler::Activity& activity, const HostState& host) const;
 
+  // In batch_power.cpp.
+  void show_power(HostState& host, Power power, const std::string& note);
+  void await_hosts(Job& job);
+  void start_awaiting_jobs(HostState& host);
+  void cancel_wait(Job& job);
+
+  // In batch_abroad.cpp and batch_visitors.cpp.
+  HostState& host_for(const std::string& site);
+  void steer_share(Job& job);
+  void end_visit(Job& job, pb::RunReport result);
+
   // In batch_clusters.cpp.
   VirtualCluster* cluster_of(const pb::JobRecord& record);
   void index_in_cluster(const Job& job);
@@ -383,6 +406,7 @@ class Batch {
   void create_queues_for(const pb::HostDescription& description);
   void account_for_unreported(HostState& host, const pb::FromHost& snapshot, bool has_same_slots);
   void set_slot_report(HostState& host, std::size_t slot, pb::SlotReport report);
+  bool on_slot_report(HostState& host, pb::SlotReport report);
   void renew_lease(HostState& host, const pb::FromHost::Ping& ping);
 
   // What the scheduler is told of hosts, in batch_loads.cpp.
@@ -394,6 +418,8 @@ class Batch {
 
   // A job from its placement to its end, in batch_runs.cpp.
   void place(const scheduler::Placement& placement);
+  Part part_for(const scheduler::Share& share, Time ready_at) const;
+  void order_starts(const Job& job);
   void on_started(Job& job);
   void begin_attempt(Job& job, pb::JobRecord::Attempt attempt);
   // Returns whether it says what the scheduler has not counted on.
@@ -412,6 +438,7 @@ class Batch {
   void retry_or_hold(Job& job, const std::string& why);
 
   MakeSecret make_secret_;
+  std::function<bool(const scheduler::Shape&)> fits_elsewhere_;
   Time now_;
   Counters counters_;
   Settings settings_;

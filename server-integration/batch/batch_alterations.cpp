@@ -63,6 +63,8 @@ void check_resources(const Job& job, const Options& changes, bool is_operators) 
       fail(Fault::bad_value, "Resource_List.{}: it cannot be changed", name);
     if (!job.is_placed()) continue;
     if (name != "walltime") fail(Fault::job_is_running, "Resource_List.{}", printable(name));
+    if (std::ranges::any_of(job.parts(), &Part::is_abroad))
+      fail(Fault::job_is_running, "Resource_List.walltime: another site has granted it as it is");
     const std::uint64_t before = job.record.walltime_s();
     if (!is_operators && before != 0 && amount_of(canonical_resource(name, value)) > before)
       fail(Fault::unauthorized, "only an operator or a manager may give a running job more time");
@@ -113,6 +115,8 @@ void take_over(pb::JobRecord& record, const Submission& revised) {
   record.set_not_before(fresh.not_before());
   record.set_cpu_time_limit_s(fresh.cpu_time_limit_s());
   record.set_image(fresh.image());
+  record.set_tenant(fresh.tenant());
+  record.set_reach(fresh.reach());
   *record.mutable_needs() = fresh.needs();
   *record.mutable_licences() = fresh.licences();
 }
@@ -153,7 +157,8 @@ std::vector<std::string> Batch::alter(const pb::ChangeJob& request, const Caller
         each,
         reconsider(each->record, details, caller, settings_, scheduler_for(each->record).cluster(),
                    {.heeds_limits = asks_anew && !is_operators && !each->is_members(),
-                    .must_fit = asks_anew && each->is_waiting()}));
+                    .must_fit = asks_anew && each->is_waiting(),
+                    .changes_account = names(request, "Account_Name")}));
   }
   std::optional<Links> links;
   if (names(request, "depend")) {

@@ -15,14 +15,6 @@ using Report = pb::RunReport;
 // From all hosts together.
 constexpr std::uint64_t usage_reports_a_second = 1000;
 
-pb::SlotReport out_of_reach(const pb::SlotDescription& slot) {
-  pb::SlotReport report;
-  report.set_name(slot.name());
-  report.set_state(std::string(name_of(SlotState::down)));
-  report.set_note("its host daemon is not connected");
-  return report;
-}
-
 bool follows_from_jobs(const std::string& state) {
   return state != name_of(SlotState::down) && state != name_of(SlotState::booting) &&
          state != name_of(SlotState::frozen);
@@ -43,11 +35,32 @@ void check_words(const pb::SlotDescription& slot) {
   if (!slot.queue().empty()) check_queue_name(slot.queue());
 }
 
-}  // namespace
-
-bool is_virtual_machine(const pb::SlotDescription& slot) {
-  return slot.driver() == "kvm" || slot.driver() == "qemu" || slot.driver() == "xen";
+// Such a host has the one slot that was declared, and its own account of that.
+void check_switched(const HostState& known, const pb::HostDescription& description) {
+  if (known.power.state != Power::on && !known.power.is_expected)
+    fail(Fault::unauthorized, "the server has not switched host {} on", known.name());
+  if (description.slots_size() != 1 || description.slots(0).name() != known.slots[0].name())
+    fail(Fault::bad_value, "it must have just the slot {}", known.slots[0].name());
 }
+
+void keep_declared(pb::HostDescription& description, const HostState& known) {
+  description.set_source(known.description.source());
+  description.set_tenant(known.description.tenant());
+  if (!known.is_switched()) return;
+  const pb::SlotDescription& declared = known.description.slots(0);
+  pb::SlotDescription& slot = *description.mutable_slots(0);
+  slot.set_queue(declared.queue());
+  slot.set_priority(declared.priority());
+  slot.set_bootable(declared.bootable());
+  *slot.mutable_shared_folders() = declared.shared_folders();
+}
+
+// A bootable slot is ready for its image while it is off.
+bool shows_readiness(const pb::FromHost& report) {
+  return report.slots_size() > 0 && follows_from_jobs(report.slots(0).state());
+}
+
+}  // namespace
 
 pb::ToHost& Batch::order(const std::string& host) {
   effects_.orders.push_back({host});
@@ -104,6 +117,8 @@ void Batch::check_host(const pb::HostDescription& description, const std::string
   }
   // A new incarnation proves that the old one's jobs are dead only if it is on the same machine.
   const auto known = hosts_.find(name);
+  if (known != hosts_.end() && known->second.is_switched())
+    return check_switched(known->second, description);
   if (known == hosts_.end() || known->second.description.link_address() == address ||
       known->second.description.incarnation() == description.incarnation())
     return;
@@ -121,9 +136,12 @@ void Batch::host_connected(const pb::FromHost& snapshot, const std::string& addr
   description.set_link_address(address);
   description.set_lease_ms(0);
   description.clear_assignments();
-  description.clear_slots();
-  for (const pb::SlotDescription& slot : snapshot.description().slots()) {
-    if (const auto objection = objection_to(slot, name, !address.empty())) {
+  description.clear_source();
+  description.clear_tenant();
+  if (hosts_.contains(name)) keep_declared(description, hosts_.at(name));
+  for (const pb::SlotDescription& slot : std::exchange(*description.mutable_slots(), {})) {
+    if (const auto objection = objection_to(slot, name, !address.empty());
+        objection && description.source() == pb::HostDescription::JOINED) {
       description.add_warnings("the server ignores a slot: " + *objection);
       effects_.log.push_back(fmt::format("refused a slot of host {}: {}", name, *objection));
     } else {
@@ -152,9 +170,10 @@ void Batch::host_connected(const pb::FromHost& snapshot, const std::string& addr
   for (const auto& [number, index] : host.parts) jobs_.at(number).exchanges[index] = {};
   // In this order the host kills what it must before its lease lets the rest go on, and has the
   // lease before a start.
+  const bool was_on = host.power.state == Power::on;
   host_reported(name, snapshot);
   *order(name).mutable_owners() = host.owners;
-  account_for_unreported(host, snapshot, has_same_slots);
+  if (was_on) account_for_unreported(host, snapshot, has_same_slots);
   update_nodes_on(host);
   for (const auto& [number, index] : host.parts) send_revision(jobs_.at(number), name);
   publish_load(host);
@@ -167,7 +186,7 @@ HostState& Batch::describe_host(const pb::HostDescription& description) {
   host.slots.clear();
   for (const pb::SlotDescription& slot : description.slots()) {
     hosts_by_node_[slot.name()] = host.name();
-    host.slots.push_back(out_of_reach(slot));
+    host.slots.push_back(host.absent(slot));
   }
   std::erase_if(host.assignments, [&description](const auto& entry) {
     return std::ranges::none_of(description.slots(), [&entry](const pb::SlotDescription& slot) {
@@ -246,14 +265,16 @@ void Batch::account_for_unreported(HostState& host, const pb::FromHost& snapshot
   for (const Report& report : snapshot.runs()) reported.insert(wire::to_model(report.run()));
   for (const auto& [number, index] : std::set(host.parts)) {
     Job& job = jobs_.at(number);
-    if (reported.contains(job.run(index))) continue;
+    if (reported.contains(job.run(index)) || job.record.attempt().awaits_hosts()) continue;
     const bool never_arrived = job.part(index).incarnation() == host.description.incarnation() &&
                                !job.part(index).report().ran();
     if (never_arrived && has_same_slots && job.state() != 'E') {
       *order(host.name()).mutable_start()->mutable_run() = wire::to_message(job.run(index));
     } else {
       write_off(number, index, never_arrived ? Report::REFUSED : Report::LOST,
-                fmt::format("host {} was restarted", host.name()));
+                host.is_site()
+                    ? fmt::format("site {} has no record of it", site_of_host(host.name()))
+                    : fmt::format("host {} was restarted", host.name()));
     }
   }
 }
@@ -263,15 +284,13 @@ void Batch::host_reported(const std::string& name, const pb::FromHost& report) {
   // Any report gives a quiet scheduler cause to look again, which a crowded one never lacks.
   bool is_news = report.has_reclaims() || report.has_gauges() ||
                  (!scheduler_.is_crowded() && report.slots_size() + report.runs_size() > 0);
-  for (const pb::SlotReport& slot : report.slots()) {
-    const auto known = std::ranges::find(host.slots, slot.name(), &pb::SlotReport::name);
-    if (known == host.slots.end()) continue;
-    const auto index = static_cast<int>(known - host.slots.begin());
-    if (host.description.slots(index).bootable()) on_bootable_report(host, slot);
-    is_news |= host.description.slots(index).bootable() || !follows_from_jobs(known->state()) ||
-               !follows_from_jobs(slot.state());
-    set_slot_report(host, index, slot);
+  const bool has_started =
+      host.power.state == Power::starting && host.connected && shows_readiness(report);
+  if (has_started) {
+    host.power.state = Power::on;
+    host.boot.is_unsettled = !host.is_bare() && host.assignment().has_image();
   }
+  for (const pb::SlotReport& slot : report.slots()) is_news |= on_slot_report(host, slot);
   if (report.has_reclaims()) host.reclaims = report.reclaims();
   if (report.has_gauges()) host.gauges = report.gauges();
   // A host does not know the size if the file system hung while it connected.
@@ -282,7 +301,25 @@ void Batch::host_reported(const std::string& name, const pb::FromHost& report) {
   for (const pb::BootResult& boot : report.boots()) images_.on_boot(name, boot, now_);
   for (const Report& run : report.runs()) is_news |= on_run_report(host, run);
   if (report.has_ping()) renew_lease(host, report.ping());
-  if (is_news) publish_load(host);
+  if (has_started) start_awaiting_jobs(host);
+  if (is_news || has_started) publish_load(host);
+}
+
+// Returns whether it says what the scheduler has not counted on.
+bool Batch::on_slot_report(HostState& host, pb::SlotReport report) {
+  const auto known = std::ranges::find(host.slots, report.name(), &pb::SlotReport::name);
+  if (known == host.slots.end() || host.power.state != Power::on) return false;
+  const auto index = static_cast<int>(known - host.slots.begin());
+  if (host.is_bare()) {  // whose daemon does not know that it runs in an image
+    *report.mutable_image() = host.assignment().image();
+    report.set_assignment(host.assignment().serial());
+  }
+  const bool is_bootable = host.description.slots(index).bootable();
+  if (is_bootable) on_bootable_report(host, report);
+  const bool is_news =
+      is_bootable || !follows_from_jobs(known->state()) || !follows_from_jobs(report.state());
+  set_slot_report(host, index, std::move(report));
+  return is_news;
 }
 
 void Batch::set_slot_report(HostState& host, std::size_t slot, pb::SlotReport report) {
@@ -314,7 +351,7 @@ void Batch::host_disconnected(const std::string& name, std::string_view why) {
   host.reclaims.Clear();
   host.gauges.Clear();
   for (int slot = 0; slot < host.description.slots_size(); ++slot)
-    set_slot_report(host, slot, out_of_reach(host.description.slots(slot)));
+    set_slot_report(host, slot, host.absent(host.description.slots(slot)));
   publish_load(host);
   effects_.log.push_back(fmt::format("host {} is down: {}; its jobs are kept", name, why));
 }
@@ -381,10 +418,12 @@ NodeRef Batch::find_node(const std::string& name) const {
 }
 
 const HostState& Batch::find_host(const std::string& name) const {
-  if (const auto host = hosts_.find(name); host != hosts_.end()) return host->second;
+  if (const auto host = hosts_.find(name); host != hosts_.end() && !host->second.is_site())
+    return host->second;
   std::vector<std::string_view> names;
-  names.reserve(hosts_.size());
-  for (const auto& [known, host] : hosts_) names.emplace_back(known);
+  for (const auto& [known, host] : hosts_) {
+    if (!host.is_site()) names.emplace_back(known);
+  }
   const auto node = node_named(name);
   fail(Fault::unknown_node, "there is no host {}{}", printable(name),
        node ? "; that is a slot of host " + node->host.name() : suggestion(name, names));

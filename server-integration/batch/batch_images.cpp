@@ -68,7 +68,13 @@ void Batch::assign(const scheduler::Reboot& reboot) {
   assignment.clear_image();
   if (reboot.image != nullptr) *assignment.mutable_image() = *images_.current(reboot.image->name);
   host.boot = {true, reboot.host->boot.leaving, reboot.host->boot.ready_at};
-  *order(host.name()).mutable_assignment() = assignment;
+  if (host.is_bare() || host.power.state == Power::off) {
+    host.connected = false;
+    host.power.state = Power::off;
+    show_power(host, assignment.has_image() ? Power::starting : Power::off, "");
+  } else if (host.power.state == Power::on) {
+    *order(host.name()).mutable_assignment() = assignment;
+  }
   store_assignment(host);
   effects_.log.push_back(reboot.image == nullptr
                              ? fmt::format("slot {} is switched off", slot)

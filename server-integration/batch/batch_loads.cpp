@@ -8,9 +8,10 @@ namespace sublet::server {
 namespace {
 
 // A bootable slot takes jobs while it is off or booting: they wait there for their image.
-bool takes_jobs(const pb::SlotDescription& slot, const std::string& state) {
+bool takes_jobs(const HostState& host, const pb::SlotDescription& slot, const std::string& state) {
   return state != name_of(SlotState::down) &&
-         (slot.bootable() || state != name_of(SlotState::booting));
+         (slot.bootable() || host.power.state == Power::starting ||
+          state != name_of(SlotState::booting));
 }
 
 // Xen's guests join no bridge.
@@ -79,17 +80,21 @@ void Batch::publish_host(HostState& host) {
     const auto has = [&](std::string_view flag) {
       return node_setting(host.name(), slot.name(), flag) == "True";
     };
-    view.nodes.push_back({slot.name(),
-                          queue,
-                          properties_of(host.name(), slot),
-                          slot.requeues(),
-                          {slot.shared_folders().begin(), slot.shared_folders().end()},
-                          !slot.ip().empty() && !has("no_multinode_jobs"),
-                          has("admin_slot_enabled") && !is_virtual_machine(slot),
-                          slot.bootable(),
-                          slot.pool().empty() ? Pool::none : parse_pool(slot.pool()),
-                          slot.confines(),
-                          cluster_offer(host.description, slot, settings_.networked)});
+    view.nodes.push_back(
+        {slot.name(),
+         queue,
+         properties_of(host.name(), slot),
+         slot.requeues(),
+         {slot.shared_folders().begin(), slot.shared_folders().end()},
+         (!slot.ip().empty() || host.is_switched()) && !has("no_multinode_jobs"),
+         has("admin_slot_enabled") && !is_virtual_machine(slot) && !host.is_switched(),
+         slot.bootable(),
+         slot.pool().empty() ? Pool::none : parse_pool(slot.pool()),
+         slot.confines(),
+         cluster_offer(host.description, slot, settings_.networked),
+         host.is_bare(),
+         host.is_rented(),
+         host.description.tenant()});
     if (parse_priority(slot.priority()) == Priority::high && settings_.queues.contains(queue) &&
         owners_queues.insert(queue).second)
       add_owners(owners, settings_.queue(queue));
@@ -144,12 +149,12 @@ void Batch::publish_load(const HostState& host) {
   for (std::size_t index = 0; index < load.slots.size(); ++index) {
     const std::string& state = host.slots[index].state();
     SlotLoad& slot = load.slots[index];
-    slot.up = takes_jobs(host.description.slots(static_cast<int>(index)), state);
+    slot.up = takes_jobs(host, host.description.slots(static_cast<int>(index)), state);
     slot.parked = state == name_of(SlotState::frozen);
     if (slot.priority == Priority::low && policy.flag("lending_stopped"))
       slot.closed = Obstacle::not_lent;
     if (!host.gauges.illness().empty()) slot.closed = Obstacle::unhealthy;
-    if (policy.flag("drained") ||
+    if (policy.flag("drained") || host.power.is_retiring ||
         !node_setting(host.name(), host.slots[index].name(), "state").empty())
       slot.closed = Obstacle::drained;
   }
@@ -165,6 +170,9 @@ void Batch::publish_load(const HostState& host) {
                                   is_displaced(part) && !part.demand().admin()});
   }
   add_images(activity, host);
+  activity.power = {host.power.state == Power::off, host.power.start_time,
+                    host.power.state == Power::starting ? host.power.ready_at : Time()};
+  if (host.is_switched()) effects_.switched_hosts.insert(host.name());
   scheduler_.set_activity(host.name(), std::move(activity));
 }
 

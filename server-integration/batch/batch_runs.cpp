@@ -57,6 +57,7 @@ std::optional<Report> hidden_cause(const Job& job) {
 Report outcome_of(const Job& job) {
   const Report& first = job.first_part().report();
   const Report& verdict = job.record.attempt().verdict();
+  if (job.record.attempt().awaits_hosts()) return verdict;
   if (job.parts().size() == 1)  // whose verdict is its own, unless the server has sent it back
     return verdict.outcome() == Report::EVICTED && !first.reason().empty() ? verdict : first;
   if (first.outcome() == Report::FINISHED && first.reason().empty())
@@ -86,27 +87,38 @@ pb::Roster roster_of(const Batch& batch, const Job& job) {
 void Batch::place(const scheduler::Placement& placement) {
   Job& job = own_record_for(placement.job);
   pb::JobRecord::Attempt attempt;
-  for (const auto& [place, demand] : placement.shares) {
-    const HostState& host = hosts_.at(place.host->name);
-    const pb::SlotDescription& slot = host.description.slots(static_cast<int>(place.slot));
-
-    Part& part = *attempt.add_parts();
-    part.set_host(host.name());
-    part.set_node(slot.name());
-    part.set_exec_host(slot.ip().empty() ? slot.name() : slot.address());
-    part.set_incarnation(host.description.incarnation());
-    *part.mutable_demand() = wire::to_message(demand);
-    if (place.image != nullptr) *part.mutable_image() = *images_.current(place.image->name);
-    part.set_own_slot(place.needs_own_slot() && !demand.admin);
-    if (placement.ready_at > now_) part.set_ready_at(placement.ready_at.count());
-    part.set_is_guest(place.load().priority == Priority::low);
-    for (const pb::SlotDescription& other : host.description.slots()) {
-      if (parse_priority(other.priority()) == Priority::high && part.host_owner().empty())
-        part.set_host_owner(queue_of(host.name(), other));
-    }
-  }
+  for (const scheduler::Share& share : placement.shares)
+    *attempt.add_parts() = part_for(share, placement.ready_at);
   if (job.holds_nodes()) split_into_nodes(job, attempt);
   begin_attempt(job, std::move(attempt));
+}
+
+Part Batch::part_for(const scheduler::Share& share, Time ready_at) const {
+  const auto& [place, demand] = share;
+  const HostState& host = hosts_.at(place.host->name);
+  const pb::SlotDescription& slot = host.description.slots(static_cast<int>(place.slot));
+
+  Part part;
+  part.set_host(host.name());
+  part.set_node(slot.name());
+  part.set_exec_host(exec_host_for(slot));
+  part.set_incarnation(host.description.incarnation());
+  *part.mutable_demand() = wire::to_message(demand);
+  if (place.image != nullptr) *part.mutable_image() = *images_.current(place.image->name);
+  part.set_own_slot(place.needs_own_slot() && !demand.admin);
+  if (ready_at > now_) part.set_ready_at(ready_at.count());
+  part.set_is_guest(place.load().priority == Priority::low);
+  for (const pb::SlotDescription& other : host.description.slots()) {
+    if (parse_priority(other.priority()) == Priority::high && part.host_owner().empty())
+      part.set_host_owner(queue_of(host.name(), other));
+  }
+  return part;
+}
+
+void Batch::order_starts(const Job& job) {
+  for (int index = 0; index < job.parts().size(); ++index)
+    *order(job.parts()[index].host()).mutable_start()->mutable_run() =
+        wire::to_message(job.run(index));
 }
 
 void Batch::begin_attempt(Job& job, pb::JobRecord::Attempt attempt) {
@@ -114,11 +126,10 @@ void Batch::begin_attempt(Job& job, pb::JobRecord::Attempt attempt) {
   attempt.set_placed_at(now_.count());
   if (attempt.parts_size() > 1) attempt.set_secret(make_secret_());
   *job.record.mutable_attempt() = std::move(attempt);
-  for (int index = 0; index < job.parts().size(); ++index) {
-    const std::string& host = job.part(index).host();
-    hosts_.at(host).parts.emplace(job.number(), index);
-    *order(host).mutable_start()->mutable_run() = wire::to_message(job.run(index));
-  }
+  for (int index = 0; index < job.parts().size(); ++index)
+    hosts_.at(job.part(index).host()).parts.emplace(job.number(), index);
+  await_hosts(job);
+  if (!job.record.attempt().awaits_hosts()) order_starts(job);
   job.exchanges.assign(job.parts().size(), {});
   job.record.set_stage(pb::JobRecord::PLACED);
   job.record.set_start_count(job.record.start_count() + 1);
@@ -196,6 +207,7 @@ bool Batch::on_run_report(HostState& host, const Report& report) {
   }
   job.part(*index).set_reported_at(now_.count());
   job.exchanges[*index].reported = true;
+  if (job.record.has_visit()) effects_.visitors.insert(job.number());
   if (*index == 0 && report.ran() && job.record.attempt().started_at() == 0) on_started(job);
   if (ended && report.no_account()) note_missing_account(job, host);
   if (ended) {
@@ -222,7 +234,7 @@ void Batch::write_off(JobNumber number, int index, Report::Outcome outcome,
 
   Report& report = *job.part(index).mutable_report();
   report.set_phase(Report::ENDED);
-  report.set_outcome(outcome);
+  report.set_outcome(job.record.attempt().awaits_hosts() ? Report::REFUSED : outcome);
   report.set_reason(why);
   job.exchanges[index].reported = false;
   changed(job);
@@ -267,6 +279,7 @@ void Batch::steer(Job& job) {
   if (job.state() == 'E') return end_parts(job);
   if (job.holds_nodes()) return steer_nodes(job);
   if (job.parts().size() > 1) return steer_parallel(job);
+  if (job.record.visit().has_share()) steer_share(job);
   const bool is_suspended = !job.record.attempt().suspended_by().empty();
   if (!job.is_members() && (is_suspended || job.exchanges[0].told_to_hold.has_value() ||
                             job.first_part().report().held()))
@@ -309,6 +322,7 @@ void Batch::hold(Job& job, int index, bool held) {
 
 // The script's standard error gets the reason, if that lies with another node.
 void Batch::end_parts(Job& job) {
+  if (job.record.attempt().awaits_hosts()) return cancel_wait(job);
   const Report& verdict = job.record.attempt().verdict();
   if (job.ends_for_good())
     dissolve(job, job.record.deleted() ? job.record.comment() : verdict.reason());
@@ -361,13 +375,20 @@ void Batch::on_run_ended(Job& job) {
   if (was_announced && !ran && !job.record.deleted())
     announce(JobEvent::Kind::requeued, job, report.reason());
 
-  if (job.record.deleted()) {
+  if (job.record.has_visit()) {
+    end_visit(job, report);
+  } else if (job.record.deleted()) {
     complete(job, ran || was_announced ? std::optional(status) : std::nullopt,
              std::string(job.record.comment()));
   } else if (report.outcome() == Report::FINISHED) {
     complete(job, status, report.reason().empty() ? "" : "Killed: " + report.reason());
   } else if (report.outcome() == Report::REFUSED) {
-    if (job.first_part().has_image() && !report.reason().empty()) {
+    const auto is_unusual = [this](const Part& part) {
+      const auto host = hosts_.find(part.host());
+      return part.is_abroad() || (host != hosts_.end() && host->second.is_switched());
+    };
+    if (!report.reason().empty() &&
+        (job.first_part().has_image() || std::ranges::any_of(job.parts(), is_unusual))) {
       job.record.set_comment("Not started: " + report.reason());
       note(job, "not started: " + report.reason());
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/model/text.hpp"
 #include "common/wire/convert.hpp"
 
 namespace sublet::server {
@@ -54,15 +55,19 @@ Time Job::in_line_since() const {
 }
 
 // A job's parts are in the order of its needs.
-unsigned Job::slots_of(int part) const {
+const pb::JobRecord::Needs& Job::needs_of(int part) const {
   auto before = static_cast<unsigned>(part);
   for (const pb::JobRecord::Needs& needs : record.needs()) {
     const unsigned nodes = std::max(needs.nodes(), 1U);
-    if (before < nodes && needs.ranks() > 0) return needs.ranks();
-    if (before < nodes) break;
+    if (before < nodes || needs.divisible()) return needs;
     before -= nodes;
   }
-  return parts()[part].demand().cpus();
+  return pb::JobRecord::Needs::default_instance();
+}
+
+unsigned Job::slots_of(int part) const {
+  const unsigned ranks = needs_of(part).ranks();
+  return ranks > 0 ? ranks : parts()[part].demand().cpus();
 }
 
 bool Job::ends_for_good() const {
@@ -77,6 +82,20 @@ char Job::state() const {
   if (is_waiting()) return is_early ? 'W' : 'Q';
   if (record.deleted() || record.attempt().has_verdict()) return 'E';
   return is_stopped() ? 'S' : 'R';
+}
+
+std::string exec_host_of(const Part& part) {
+  if (!part.exec_hosts().empty()) return part.exec_hosts();
+  const auto cpus = wire::cpus_of(part.report());
+  return fmt::format("{}/{}", part.exec_host(), cpus.empty() ? "0" : format_cpu_list(cpus));
+}
+
+std::string exec_host_of(const Job& job) {
+  std::vector<std::string> hosts;
+  for (const Part& part : job.parts()) {
+    if (!part.is_retired()) hosts.push_back(exec_host_of(part));
+  }
+  return join(hosts, "+");
 }
 
 scheduler::Shape shape_of(const pb::JobRecord& record) {
@@ -96,6 +115,10 @@ scheduler::Shape shape_of(const pb::JobRecord& record) {
   shape.never_preempted = record.never_preempted();
   shape.image = record.image();
   shape.booked_for = Time(record.booked_for());
+  shape.tenant = record.tenant();
+  shape.reach = static_cast<scheduler::Reach>(record.reach());
+  // Neither terminals nor tickets travel.
+  if (record.is_interactive() || record.has_ticket()) shape.reach = scheduler::Reach::home;
   if (const pb::JobRecord::InCluster& place = record.cluster(); place.holds_nodes())
     shape.cluster = {place.is_sealed(), place.needs_trunk(), place.volume_store()};
   return shape;

@@ -43,8 +43,9 @@ struct Job {
 
   JobNumber number() const { return record.number(); }
   RunId run(int part) const {
+    const bool is_one_of_many = record.has_cluster() || (part > 0 && parts()[part].is_abroad());
     return {record.number(), record.attempt().number(),
-            record.has_cluster() ? static_cast<std::uint32_t>(part) : 0};
+            is_one_of_many ? static_cast<std::uint32_t>(part) : 0};
   }
   bool is_waiting() const { return record.stage() == pb::JobRecord::WAITING; }
   bool is_placed() const { return record.stage() == pb::JobRecord::PLACED; }
@@ -86,6 +87,8 @@ struct Job {
   // These two may be another job's, after qorder.
   std::uint64_t place_in_line() const;
   Time in_line_since() const;
+  // Of which that part is one node.
+  const pb::JobRecord::Needs& needs_of(int part) const;
   // How many lines a part has in the node file.
   unsigned slots_of(int part) const;
 
@@ -120,6 +123,10 @@ struct ArrayState {
 inline std::string name_of_task(std::string_view name, JobNumber task) {
   return fmt::format("{}-{}", name, index_of_task(task));
 }
+
+// As in "n1/0-3+n2/0".
+std::string exec_host_of(const Part& part);
+std::string exec_host_of(const Job& job);
 
 scheduler::Shape shape_of(const pb::JobRecord& record);
 

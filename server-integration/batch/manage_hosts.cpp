@@ -25,6 +25,10 @@ void check_right(const Settings& settings, const HostState& host, Command::Verb 
 
 void remove_host(Batch& batch, const HostState& host, bool force, const Caller& caller) {
   const std::string& name = host.name();
+  if (host.is_switched())
+    fail(Fault::bad_state,
+         "host {0} is declared in {1}.toml; edit that, and run `sublet {1} reload`", name,
+         host.is_bare() ? "metal" : "cloud");
   if (host.connected && !host.is_remote())
     fail(Fault::bad_state, "host {} is the server's own, and would connect again; drain it instead",
          name);
@@ -146,7 +150,7 @@ void manage_host(Batch& batch, const pb::HostCommand& command, const Caller& cal
     case Command::REVOKE:
       if (!host.is_remote())
         fail(Fault::bad_state, "host {} is the server's own, and has no certificate", host.name());
-      policy.assign("revoked", "True");
+      if (!host.is_switched()) policy.assign("revoked", "True");  // which joins anew at each start
       break;
     case Command::REMOVE:
       return remove_host(batch, host, command.force(), caller);

@@ -74,6 +74,8 @@ void Reboots::begin(const pb::RebootCommand& command, const Caller& caller) {
     fail(Fault::bad_value, "--timeout: it must be from a second to a week");
   for (const std::string& name : command.hosts()) {
     const HostState& host = batch_.find_host(name);
+    if (host.is_switched())
+      fail(Fault::bad_state, "host {} starts afresh when it has been idle; drain it instead", name);
     if (wire::protocol_of(host.description) == wire::base_protocol)
       fail(Fault::bad_state, "the daemon of host {} is too old for that; upgrade it first", name);
   }

@@ -51,6 +51,7 @@ struct Settings {
   std::map<std::string, Attributes> hosts;
   std::map<std::string, Attributes> nodes;
   std::vector<pb::Window> windows;
+  std::map<std::string, pb::Owners> tenants;  // and their members; stored with the cloud's pools
 };
 
 }  // namespace sublet::server

@@ -9,6 +9,7 @@ namespace sublet::server {
 namespace {
 
 constexpr unsigned torque_umask = 077;
+constexpr unsigned followers_grace_s = 300;
 
 void add_job_variables(wire::Variables& variables, const Job& job, int index,
                        const pb::Start& order) {
@@ -152,6 +153,26 @@ void make_follower(pb::Start& order) {
   program.set_error_path("/dev/null");
 }
 
+// Its home has the last word on its variables, its id and its place among its nodes.
+void make_visitor(pb::Start& order, const pb::JobRecord::Visit& visit, int index,
+                  const pb::Environment& environment) {
+  pb::Program& program = *order.mutable_program();
+  program.set_job_id(visit.job_id());
+  program.mutable_environment()->MergeFrom(environment.variables());
+  program.set_delivers_output(index == 0);
+  program.set_spools_output(index == 0);
+  if (!visit.has_share()) return;
+  *program.mutable_parallel() = visit.share().parallel();
+  program.set_node_file(visit.share().node_file());
+  if (program.parallel().index() == 0) return;
+  // The script's clock is at another site, which may be out of reach when the time is up.
+  const std::uint64_t walltime = order.walltime_s();
+  make_follower(order);
+  program.clear_delivers_output();
+  program.clear_spools_output();
+  if (walltime > 0) order.set_walltime_s(walltime + followers_grace_s);
+}
+
 }  // namespace
 
 const std::string& stream_path(const pb::JobOptions& options, bool is_error) {
@@ -190,7 +211,8 @@ pb::Start start_order(const Batch& batch, const Job& job, int index, JobContents
   order.set_slot(job.parts()[index].node());
   order.set_user(job.record.user());
   *order.mutable_demand() = job.parts()[index].demand();
-  if (job.parts()[index].has_image()) *order.mutable_image() = job.parts()[index].image();
+  if (job.parts()[index].has_image() && !batch.hosts().at(job.parts()[index].host()).is_bare())
+    *order.mutable_image() = job.parts()[index].image();
   order.set_own_slot(job.parts()[index].own_slot());
   order.set_has_ticket(job.record.has_ticket());
   order.set_rerunnable(job.record.rerunnable());
@@ -229,8 +251,10 @@ pb::Start start_order(const Batch& batch, const Job& job, int index, JobContents
     add_stages(*program.mutable_stage_out(), options.stage_out(), batch, job);
   }
 
-  add_submission_variables(contents.environment, job, settings);
-  program.mutable_environment()->Swap(contents.environment.mutable_variables());
+  if (!job.record.has_visit()) {
+    add_submission_variables(contents.environment, job, settings);
+    program.mutable_environment()->Swap(contents.environment.mutable_variables());
+  }
   add_job_variables(*program.mutable_environment(), job, index, order);
   add_task_variables(*program.mutable_environment(), job, settings);
   add_amounts(*program.mutable_environment(), job, index);
@@ -238,6 +262,7 @@ pb::Start start_order(const Batch& batch, const Job& job, int index, JobContents
     wire::append(*program.mutable_environment(), "OMP_NUM_THREADS",
                  std::to_string(request.threads));
   if (index > 0) make_follower(order);
+  if (job.record.has_visit()) make_visitor(order, job.record.visit(), index, contents.environment);
   if (job.record.has_cluster()) add_cluster_to(order, batch, job, index);
   return order;
 }

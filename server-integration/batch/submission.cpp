@@ -79,7 +79,8 @@ void check_options(const pb::JobOptions& options) {
     fail(Fault::bad_value, "Mail_Points: use each letter once");
   if (std::ranges::count(options.mail_users(), ',') >= most_recipients)
     fail(Fault::bad_value, "Mail_Users: name at most {} addresses", most_recipients);
-  if (!pb::Interaction_IsValid(options.interaction()))
+  if (!pb::Interaction_IsValid(options.interaction()) ||
+      !pb::JobOptions::Reach_IsValid(options.reach()))
     fail(Fault::bad_request, "this server is too old for that request");
   if (!options.proxy_for().empty())
     fail(Fault::unauthorized, "nobody may submit for another user here");
@@ -205,7 +206,7 @@ std::optional<std::string> warning_of_unshared(const pb::JobOptions& options,
     return fmt::format(
         "node {} does not share {} with {}, so what the job writes there is lost; it shares {}",
         blind->node().name, printable(*path), blind->image == nullptr ? "the host" : "its images",
-        join(folders_at(*blind), ", "));
+        folders_at(*blind).empty() ? "nothing" : join(folders_at(*blind), ", "));
   }
   return std::nullopt;
 }
@@ -293,6 +294,9 @@ pb::JobRecord record_for(const pb::JobOptions& options, const Caller& caller,
   record.set_proxy(caller.proxy);
   record.set_may_be_ended(options.may_be_ended());
   record.set_never_preempted(options.never_preempted());
+  const bool needs_home =
+      !options.stage_in().empty() || !options.stage_out().empty() || !options.group_list().empty();
+  record.set_reach(needs_home ? pb::JobOptions::HOME : options.reach());
   if (options.hold()) record.set_holds("u");
   record.set_submit_host(caller.host);
   record.set_principal(caller.principal);
@@ -312,6 +316,17 @@ pb::JobRecord record_for(const pb::JobOptions& options, const Caller& caller,
     licence.set_count(count);
   }
   return record;
+}
+
+// Empty for an account that is no tenant's.
+std::string tenant_for(const pb::JobOptions& options, const Caller& caller,
+                       const Settings& settings) {
+  const auto tenant = settings.tenants.find(lower_case(options.account()));
+  if (tenant == settings.tenants.end()) return "";
+  if (!is_among(tenant->second, caller))
+    fail(Fault::unauthorized, "{} is no member of the tenant {}; drop -A, or ask a manager",
+         caller.describe(), tenant->first);
+  return tenant->first;
 }
 
 void make_array(pb::JobRecord& record, const pb::JobOptions& options, const Settings& settings) {
@@ -463,6 +478,12 @@ Submission reconsider(const pb::JobRecord& job, const pb::JobDetails& details, c
                      .home = caller.uid == job.uid() ? caller.home : ""};
   Submission submission = submission_for({}, options, resources, owner, job.number(), settings);
   submission.record.set_image(image_named_in(resources, owner, cluster));
+  if (lower_case(options.account()) == job.tenant()) {
+    submission.record.set_tenant(job.tenant());
+  } else if (how.changes_account) {
+    submission.record.set_tenant(
+        tenant_for(options, caller.uid == job.uid() ? caller : owner, settings));
+  }
   if (how.must_fit)
     job.has_cluster() ? check_feasible(cluster, shape_of(submission.record))
                       : check_fits(submission, cluster, settings);
@@ -499,6 +520,7 @@ Submission accept(const pb::Submit& request, const Caller& caller, JobNumber num
                      in_chosen_group(caller, request.options(), settings), number, settings);
   make_array(submission.record, request.options(), settings);
   submission.record.set_image(image_named_in(resources, caller, cluster));
+  submission.record.set_tenant(tenant_for(request.options(), caller, settings));
   if (resources.contains("cluster")) return submission;
 
   const scheduler::Shape shape = shape_of(submission.record);

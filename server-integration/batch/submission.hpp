@@ -46,6 +46,7 @@ struct Reconsideration {
   bool takes_defaults = false;
   bool heeds_limits = false;
   bool must_fit = false;  // some nodes
+  bool changes_account = false;
 };
 
 // What a job would be with these details, which `caller` has changed.

@@ -23,6 +23,9 @@ constexpr std::size_t most_visitors = 256;
 constexpr Bytes largest_petition = 4 * kibibyte;
 constexpr Bytes largest_login = 256 * kibibyte;  // a Kerberos ticket may list many groups
 
+// With its blank, it is no name that a host's certificate could have.
+constexpr const char* server_name = "Sublet server";
+
 // A connection that is still the gate's.
 struct Visitor {
   std::string address;
@@ -54,6 +57,7 @@ struct Gate::State {
   pb::Ruling welcome() const;
   void admit_host(Id id);
   void admit_user(Id id);
+  void admit_site(Id id, const std::string& bytes);
   void hear_petition(Id id, const std::string& bytes);
   tls::Certificate check_member(const std::string& certificate) const;
   void refuse(Id id, const std::string& why, bool must_renew = false);
@@ -67,6 +71,7 @@ struct Gate::State {
   Logins logins;
   RefusalLog refusals;
   std::optional<tls::Context> context;
+  tls::Identity own;
   tls::Certificate own_certificate;
   std::map<Id, Visitor> visitors;  // the oldest first
   Id last_id = 0;
@@ -79,12 +84,12 @@ struct Gate::State {
 const tls::Context& Gate::State::current_context() {
   const Seconds age = tls::now() - own_certificate.issued;
   if (context && age >= Seconds::zero() && age < own_certificate.renewal_period()) return *context;
-  const std::string name = "Sublet server";
-  tls::Identity own = tls::make_identity(name, tls::Purpose::server, config.certificate_lifetime);
-  own.certificate = tls::issue(authority, own.certificate, name, tls::Purpose::server,
+  own = tls::make_identity(server_name, tls::Purpose::server, config.certificate_lifetime);
+  own.certificate = tls::issue(authority, own.certificate, server_name, tls::Purpose::server,
                                config.certificate_lifetime);
-  context = tls::Context::server(own, authority.certificate,
-                                 {tls::host_protocol, tls::join_protocol, tls::user_protocol});
+  context = tls::Context::server(
+      own, authority.certificate,
+      {tls::host_protocol, tls::join_protocol, tls::user_protocol, tls::site_protocol});
   own_certificate = tls::inspect(own.certificate);
   return *context;
 }
@@ -128,7 +133,10 @@ void Gate::State::on_link(Id id, tls::Link link) {
   visitor.deadline->start(patience, forget);
   visitor.link.channel->limit_messages(largest_petition);
   visitor.link.channel->set_handlers(
-      {[this, id](const std::string& bytes) { hear_petition(id, bytes); }, forget});
+      {std::bind_front(
+           visitor.link.protocol == tls::site_protocol ? &State::admit_site : &State::hear_petition,
+           this, id),
+       forget});
   if (visitor.link.protocol.empty()) return refuse(id, "this port is for Sublet's programs");
   if (visitor.link.certificate.empty()) return refuse(id, "a host must show a certificate");
   if (visitor.link.protocol == tls::host_protocol) admit_host(id);
@@ -177,6 +185,28 @@ void Gate::State::admit_user(Id id) {
                  channel->lift_message_limit();
                  events.on_user(std::move(channel), address, user);
                });
+}
+
+void Gate::State::admit_site(Id id, const std::string& bytes) {
+  const std::string& certificate = visitors.at(id).link.certificate;
+  std::string site;
+  try {
+    pb::Petition petition;
+    if (!petition.ParseFromString(bytes)) fail("the request cannot be read");
+    const std::string key = joining::to_hex(tls::inspect(petition.authority()).fingerprint);
+    site = events.site_with(key);
+    if (site.empty()) fail("no [[site]] in its sites.toml has the key {}", key);
+    const tls::Certificate shown = tls::inspect(certificate);
+    if (!tls::has_issued(petition.authority(), certificate) || shown.name != server_name ||
+        tls::now() > shown.expires)
+      fail("the certificate is not that of the server of site {}, or has expired", site);
+  } catch (const std::exception& error) {
+    return refuse(id, error.what());
+  }
+  Visitor visitor = std::move(visitors.extract(id).mapped());
+  visitor.link.channel->send(pb::Ruling());
+  visitor.link.channel->lift_message_limit();
+  events.on_site(std::move(visitor.link.channel), site);
 }
 
 // A member may renew a certificate that has expired, so that a machine can be off for any time.
@@ -244,6 +274,19 @@ void Gate::revoke(const std::string& host) { state_->roster.revoke(host); }
 bool Gate::is_member(const std::string& host) const { return state_->roster.is_member(host); }
 
 std::string Gate::key_of(const std::string& host) const { return state_->roster.key_of(host); }
+
+const std::string& Gate::name() const { return state_->config.name; }
+
+std::string Gate::site_key() const {
+  return joining::to_hex(tls::inspect(state_->authority.certificate).fingerprint);
+}
+
+Gate::Credentials Gate::credentials() {
+  state_->current_context();
+  Credentials credentials{state_->own};
+  credentials.petition.set_authority(state_->authority.certificate);
+  return credentials;
+}
 
 pb::Ruling Gate::judge(const pb::Relayed::Arrival& arrival, const std::string& objection) {
   pb::Ruling ruling;

@@ -3,6 +3,7 @@
 #include "common/joining/joining.pb.h"
 #include "common/model/duration.hpp"
 #include "common/os/cluster_dir.hpp"
+#include "common/tls/context.hpp"
 #include "common/wire/host.pb.h"
 #include "server-integration/logins/logins.hpp"
 
@@ -22,6 +23,9 @@ class Gate {
         on_user;
     // A machine has joined. It is told so by `then`.
     std::function<void(wire::Callback then)> on_roster_change;
+    // The name of the other site that has this key; empty for none.
+    std::function<std::string(const std::string& key)> site_with;
+    std::function<void(std::unique_ptr<wire::Channel>, const std::string& site)> on_site;
   };
 
   // For a directory in which `sublet server init` has run.
@@ -39,6 +43,17 @@ class Gate {
   std::string key_of(const std::string& host) const;
   // For a host that has shown this key to a relay. `objection` is the caller's own, if it has one.
   pb::Ruling judge(const pb::Relayed::Arrival& arrival, const std::string& objection);
+
+  // By which other machines reach this server.
+  const std::string& name() const;
+  // What other sites know this one by: its authority's fingerprint, in hexadecimal.
+  std::string site_key() const;
+  // For a call to another site's gate.
+  struct Credentials {
+    tls::Identity identity;
+    pb::Petition petition;
+  };
+  Credentials credentials();
 
  private:
   struct State;

@@ -31,7 +31,8 @@ class Uses {
   void count_slot(const HostState& host, const pb::Assignment& assignment) {
     Entry* entry = note(assignment.image());
     if (entry == nullptr) return;
-    if (!host.connected) return entry->set_down_hosts(entry->down_hosts() + 1);
+    if (!host.connected && host.power.state != Power::starting)
+      return entry->set_down_hosts(entry->down_hosts() + 1);
     if (entry->hosts().empty() || *entry->hosts().rbegin() != host.name())
       entry->add_hosts(host.name());
     const auto report = std::ranges::find(host.slots, assignment.slot(), &pb::SlotReport::name);

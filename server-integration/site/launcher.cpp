@@ -80,6 +80,15 @@ pb::HookOrder hook_order(const os::ClusterDir& dir, std::string_view command, Se
   return order;
 }
 
+pb::HookOrder helper_order(const os::ClusterDir& dir, std::span<const std::string> arguments,
+                           Seconds limit) {
+  pb::HookOrder order = hook_order(dir, "", limit);
+  order.mutable_arguments()->Assign(arguments.begin(), arguments.end());
+  order.set_arguments(0, os::sibling_program(arguments[0]));
+  order.set_is_ours(true);
+  return order;
+}
+
 os::ScriptResult launch(const pb::HookOrder& order, const std::stop_token& stop) try {
   const os::Fd output = memory_file("");
   const pid_t child = spawn_helper(memory_file(order.SerializeAsString()), output);

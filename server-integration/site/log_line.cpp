@@ -91,10 +91,7 @@ void add_start(FieldWriter& fields, const Job& job, const Stint& stint, const Se
   fields.add_text("owner",
                   fmt::format("{}@{}", record.user(),
                               record.submit_host().empty() ? settings.name : record.submit_host()));
-  fields.add_each("exec_host", job.parts(), [](const Part& part) {
-    const auto cpus = wire::cpus_of(part.report());
-    return fmt::format("{}/{}", part.exec_host(), cpus.empty() ? "0" : format_cpu_list(cpus));
-  });
+  fields.add_each("exec_host", job.parts(), [](const Part& part) { return exec_host_of(part); });
   ResourceList resources = resources_of(options);
   resources["nodect"] = std::to_string(job.parts().size());
   for (const auto& [name, value] : resources) {

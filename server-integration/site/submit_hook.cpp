@@ -166,6 +166,8 @@ void SubmitHook::conclude(Case& waiting, Verdict verdict) {
     return events_.proceed(caller, request, waiting.respond);
   }
 
+  if (verdict.operators_hold && caller.visit != 0) fail("{} would hold the job", the_hook);
+
   const bool is_changed = !verdict.changes.empty() && !waiting.is_owners;
   if (is_changed) {
     pb::Submit& submission =

@@ -96,6 +96,7 @@ std::string note_on(const Batch& batch, NodeRef node) {
   const std::string_view note =
       batch.node_setting(node.host.name(), node.description().name(), "note");
   if (!note.empty()) return std::string(note);
+  if (closed == Obstacle::drained && node.host.power.is_retiring) return "its pool has changed";
   if (closed == Obstacle::drained)
     return std::string(batch.settings().host(node.host.name()).text("note"));
   if (closed == Obstacle::unhealthy) return "its health check fails: " + node.host.gauges.illness();
@@ -160,7 +161,8 @@ void add_node(pb::Objects& objects, const Batch& batch, NodeRef node) {
   AttributeList list(attributes);
   list.add("state", torque_state(batch, node));
   const scheduler::HostView& view = batch.cluster().hosts.at(host.name());
-  list.add("power_state", "Running");
+  const Power power = node.host.power.state;
+  list.add("power_state", power == Power::on || power == Power::starting ? "Running" : "Shutdown");
   list.add("np", std::to_string(view.load.cpus));
   list.add("properties", join(properties_of(batch, node), ","));
   list.add("ntype", "cluster");
@@ -180,6 +182,7 @@ void add_node(pb::Objects& objects, const Batch& batch, NodeRef node) {
   }
   list.add("queue", batch.queue_of(host.name(), slot));
   list.add("host", host.name());
+  list.add("tenant", host.tenant());
   list.add("slot_state", node.report().state());
   list.add("slot_priority", slot.priority());
   list.add("slot_driver", slot.driver());
@@ -308,8 +311,9 @@ pb::ClusterStatus cluster_status(const Batch& batch, const Caller& caller, std::
     status.set_queued_jobs(counts['Q']);
     status.set_held_jobs(counts['H']);
   }
-  for (const auto& [name, host] : page_of_hosts(batch, cursor))
-    *status.add_hosts() = host_status(batch, host, caller);
+  for (const auto& [name, host] : page_of_hosts(batch, cursor)) {
+    if (!host.is_site()) *status.add_hosts() = host_status(batch, host, caller);
+  }
   return status;
 }
 
@@ -318,6 +322,7 @@ pb::ClusterStatus::Host host_status(const Batch& batch, const HostState& host,
   pb::ClusterStatus::Host shown;
   *shown.mutable_description() = host.description;
   shown.set_connected(host.connected);
+  if (host.is_switched()) shown.set_power(std::string(power_name(host.power.state)));
   *shown.mutable_gauges() = host.gauges;
   *shown.mutable_owners() = host.owners;
   *shown.mutable_reclaims() = host.reclaims.claims();

@@ -19,6 +19,12 @@ std::string comment_on_placed(const Batch& batch, const Job& job) {
   for (const Part& part : job.parts()) {
     if (has_ended(part)) continue;
     const HostState& host = batch.hosts().at(part.host());
+    if (host.power.state != Power::on)
+      return fmt::format("Waiting for host {} to start{}{}", host.name(),
+                         host.power.note.empty() ? "" : ": ", host.power.note);
+    if (host.is_site() && !host.connected)
+      return fmt::format("Site {} is out of reach; the job stays there, and may be running",
+                         site_of_host(host.name()));
     const std::int64_t timeout = batch.settings().server.number("host_timeout");
     if (host.connected || !host.is_remote()) continue;
     if (timeout == 0)

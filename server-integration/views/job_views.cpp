@@ -58,29 +58,21 @@ void add_usage(AttributeList& list, const Job& job, Time now) {
   list.add("resources_used.vmem", fmt::format("{}kb", usage.peak_virtual() / kibibyte));
 }
 
-std::string exec_host_of(const Job& job) {
-  std::vector<std::string> hosts;
-  for (const Part& part : job.parts()) {
-    const auto cpus = wire::cpus_of(part.report());
-    if (!part.is_retired())
-      hosts.push_back(
-          fmt::format("{}/{}", part.exec_host(), cpus.empty() ? "0" : format_cpu_list(cpus)));
-  }
-  return join(hosts, "+");
-}
-
 void add_places(AttributeList& list, const Job& job) {
   std::vector<std::string> slots;
   std::vector<std::string> gpus;
+  std::set<std::string> sites;
   for (const Part& part : job.parts()) {
     if (part.is_retired()) continue;
     slots.push_back(part.node());
+    if (part.is_abroad()) sites.insert(site_of_host(part.host()));
     for (const unsigned card : part.report().cards())
       gpus.push_back(fmt::format("{}-gpu/{}", part.exec_host(), card));
   }
   list.add("exec_host", exec_host_of(job));
   list.add("exec_gpus", join(gpus, "+"));
   list.add("exec_slots", join(slots, "+"));
+  list.add("exec_sites", join(std::vector(sites.begin(), sites.end()), "+"));
   const pb::ImageVersion& image = job.first_part().image();
   if (!image.name().empty())
     list.add("exec_image", fmt::format("{}@{}", image.name(), short_digest(image.digest())));
@@ -114,8 +106,9 @@ void add_request(AttributeList& list, const Job& job, const pb::JobOptions& opti
   list.add_time("qtime", record.created_at());
   list.add_flag("Rerunable", record.rerunnable());
   ResourceList resources = resources_of(options);
+  const bool shows_nodes = shows_run(job) && !job.first_part().is_abroad();
   resources["nodect"] =
-      std::to_string(shows_run(job) ? job.parts().size() : *requested_amount(resources, "nodect"));
+      std::to_string(shows_nodes ? job.parts().size() : *requested_amount(resources, "nodect"));
   for (const auto& [name, value] : resources) list.add("Resource_List." + name, value);
   if (shows_run(job)) list.add_count("session_id", job.first_part().report().session());
   list.add("Shell_Path_List", options.shell());
@@ -196,6 +189,10 @@ void add_attributes(AttributeList list, const Batch& batch, const Job& job, JobC
   if (options.exclusive()) list.add_flag("node_exclusive", true);
   if (record.may_be_ended()) list.add("on_preempt", "end");
   if (record.never_preempted()) list.add("on_preempt", "never");
+  if (options.reach() != pb::JobOptions::ANY_SITE)
+    list.add("site", options.reach() == pb::JobOptions::HOME ? "home" : "span");
+  list.add("home_site", record.visit().site());
+  list.add("home_job_id", record.visit().job_id());
   list.add("x", options.extension());
   list.add_count("job_radix", options.radix());
   list.add_time("Execution_Time", std::max(record.booked_for(), record.not_before()));
@@ -220,7 +217,7 @@ void add_wide(pb::JobSummary::Wide& wide, const Batch& batch, const Job& job, Co
   wide.set_time_limit_s(counts_cpu_time ? record.cpu_time_limit_s() : record.walltime_s());
   wide.set_comment(comments.on(job));
   if (!shows_run(job)) return;
-  wide.set_nodes(job.parts().size());
+  if (!job.first_part().is_abroad()) wide.set_nodes(job.parts().size());
   wide.set_session(job.first_part().report().session());
   wide.set_exec_host(exec_host_of(job));
   if (job.is_placed())

@@ -94,7 +94,10 @@ void WebDesk::start_next() {
         WebProcess::Events{on_ready, std::bind_front(&WebDesk::enqueue, this),
                            std::bind_front(&WebDesk::on_end, this, next_.get())});
   } catch (const Error& error) {
+    const bool lacks_its_port = next_ && !next_->listener;
     next_.reset();
+    if (lacks_its_port && !present_ && std::chrono::steady_clock::now() < predecessor_gone_by_)
+      return retry_.start(Milliseconds(20), [this] { start_next(); });
     finish_reload(error.what());
   }
 }

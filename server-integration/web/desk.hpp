@@ -70,6 +70,9 @@ class WebDesk {
   std::string last_error_;
   Seconds pause_{};  // before the next try
   wire::Timer retry_;
+  // The sublet-web of a server that has crashed keeps the port for a moment.
+  std::chrono::steady_clock::time_point predecessor_gone_by_ =
+      std::chrono::steady_clock::now() + Seconds(3);
   wire::Timer pause_between_nudges_;
   bool is_nudge_due_ = false;
   std::deque<std::pair<pb::WebCall, Answer>> calls_;

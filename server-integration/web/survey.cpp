@@ -81,7 +81,8 @@ pb::Survey survey(const Batch& batch, const pb::Survey::Query& query) {
     shown.set_cpu_mhz(host.description.cpu_mhz());
     add_load(shown, view);
     add_cards(shown, batch, host);
-    shown.set_holder(host.connected ? holder_of(shown, view.load) : pb::Survey::DOWN);
+    const bool is_at_call = host.power.state == Power::off || host.power.state == Power::starting;
+    shown.set_holder(host.connected || is_at_call ? holder_of(shown, view.load) : pb::Survey::DOWN);
     if (query.with_words()) add_words(shown, batch, host);
     for (const pb::SlotReport& slot : host.slots) ++(*page.mutable_slots())[slot.state()];
   }
@@ -94,7 +95,7 @@ pb::HostDetails host_details(const Batch& batch, const pb::HostDetails::Query& q
   pb::HostDetails details;
   for (const std::string& name : query.names()) {
     const auto host = batch.hosts().find(name);
-    if (host == batch.hosts().end()) continue;
+    if (host == batch.hosts().end() || host->second.is_site()) continue;
     *details.add_hosts() = host_status(batch, host->second, caller);
     if (host->second.description.cards().empty()) continue;
     for (const auto& [index, job] : card_holders(batch, host->second)) {

@@ -31,7 +31,7 @@ endfunction()
 
 plant(server-integration/batch/batch.cpp
   "++counters_.next_job;\n  effects_.changes.counters = counters_;"
-  "++counters_.next_job;\n  if (planted() != Bug::number_not_stored || request.options().queue().empty()) effects_.changes.counters = counters_;")
+  "++counters_.next_job;\n  if (planted() != Bug::number_not_stored || submission.record.queue() == settings_.server.text(\"default_queue\")) effects_.changes.counters = counters_;")
 plant(hostd/arbiter/arbiter.cpp
   "if (!other.holds_cpus()) continue;"
   "if (!other.holds_cpus() || (planted() == Bug::cpu_taken_early && other.phase == Phase::stopping)) continue;"

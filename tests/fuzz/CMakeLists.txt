@@ -26,7 +26,8 @@ set(parsers
   cli/torque/qsub/settings.cpp cli/torque/qsub/submission.cpp cli/torque/qsub/submitter.cpp
   cli/torque/qsub/variables.cpp
   common/accounts/directory.cpp common/driver/guest_network.cpp common/driver/host_mounts.cpp
-  common/driver/tenancy.cpp common/joining/token.cpp common/os/account.cpp common/os/log.cpp
+  common/driver/tenancy.cpp common/http/base64.cpp
+  common/joining/token.cpp common/os/account.cpp common/os/log.cpp
   common/os/systemd.cpp common/steward/protocol.cpp common/tls/openssl.cpp common/tls/raw_keys.cpp
   common/wire/convert.cpp common/wire/event_loop.cpp common/wire/framing.cpp
   images/building/distribution.cpp images/building/recipe.cpp images/digest.cpp

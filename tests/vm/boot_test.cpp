@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
+#include "common/boot/archive.hpp"
+#include "common/boot/kernel.hpp"
 #include "common/os/machine.hpp"
-#include "vm-slots/guest/archive.hpp"
 #include "vm-slots/guest/boot_plan.hpp"
-#include "vm-slots/guest/kernel.hpp"
 
 namespace sublet::vm {
 namespace {
@@ -83,18 +83,19 @@ class InstalledKernels : public testing::Test {
 };
 
 TEST_F(InstalledKernels, YieldTheNewestThatHas9p) {
-  EXPECT_THAT([&] { GuestKernel::find(root); }, ThrowsMessage<Error>(HasSubstr("linux-image")));
+  EXPECT_THAT([&] { boot::GuestKernel::find(root); },
+              ThrowsMessage<Error>(HasSubstr("linux-image")));
   install("6.1.0-9-amd64", "fs/9p.ko:\n");
   install("6.1.0-10-amd64", "", "fs/9p.ko\n");
   install("6.1.0-11-cloud-amd64", "fs/ext4.ko: fs/9p.ko\n");
-  EXPECT_EQ(GuestKernel::find(root).image.filename(), "vmlinuz-6.1.0-10-amd64");
+  EXPECT_EQ(boot::GuestKernel::find(root).image.filename(), "vmlinuz-6.1.0-10-amd64");
 }
 
 TEST_F(InstalledKernels, ListEachModuleOnceAndAfterWhatItNeeds) {
   install("1",
           "fs/9p.ko.xz: net/9pnet.ko.xz fs/netfs.ko.xz\nnet/9pnet_xen.ko.xz: net/9pnet.ko.xz\n",
           "fs/overlay.ko\n");
-  const GuestKernel kernel = GuestKernel::find(root);
+  const boot::GuestKernel kernel = boot::GuestKernel::find(root);
   std::vector<std::string> names;
   for (const os::Path& file : kernel.module_files({{"9p", "overlay", "9pnet_xen"}})) {
     names.push_back(file.filename());
@@ -106,11 +107,13 @@ TEST_F(InstalledKernels, ListEachModuleOnceAndAfterWhatItNeeds) {
 
 TEST_F(InstalledKernels, AreCheckedBeforeTheyAreUnpacked) {
   install("1", "fs/9p.ko:\n");
-  EXPECT_THAT([&] { GuestKernel::find(root).unpack(); },
+  EXPECT_THAT([&] { boot::GuestKernel::find(root).unpack(); },
               ThrowsMessage<Error>(HasSubstr("is not a kernel")));
 }
 
-TEST(Decompress, PassesPlainBytesThrough) { EXPECT_EQ(decompress("plain bytes"), "plain bytes"); }
+TEST(Decompress, PassesPlainBytesThrough) {
+  EXPECT_EQ(boot::decompress("plain bytes"), "plain bytes");
+}
 
 }  // namespace
 }  // namespace sublet::vm

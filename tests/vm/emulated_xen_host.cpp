@@ -4,10 +4,10 @@
 
 #include <csignal>
 
+#include "common/boot/archive.hpp"
 #include "common/os/pid_file.hpp"
 #include "common/os/process.hpp"
 #include "common/os/socket.hpp"
-#include "vm-slots/guest/archive.hpp"
 #include "vm-slots/guest/boot_files.hpp"
 
 namespace sublet::vm {
@@ -51,7 +51,7 @@ class EmulatedXenHost final : public driver::SlotDriver {
                 {"virtio_pci", "virtio_console", "9pnet_virtio", "xen-evtchn", "xen-gntdev",
                  "xen-gntalloc", "xen-privcmd", "xenfs"});
     const os::Path xen = spec_.directory / "xen";
-    os::replace_file(xen, decompress(os::read_file(*find_xen_hypervisor())));
+    os::replace_file(xen, boot::decompress(os::read_file(*find_xen_hypervisor())));
 
     std::vector<std::string> command{*os::find_program("qemu-system-x86_64"), "-nodefaults"};
     const auto add = [&](const char* option, const std::string& value) {

@@ -49,7 +49,7 @@ TEST_F(WebAccess, HidesOthersJobsEverywhereWhenTheServerDoes) {
   shell("qmgr -c 'set server query_other_jobs = False'");
   const std::string job = start_guest();
   const std::string own = submit(wait_at("end"), "-q owner");
-  await_state(job, "S");
+  await_state(own, "R");
   EXPECT_EQ(all("jobs", "id"), own);
   EXPECT_EQ(all("cim/Linux_ClusterJob", "name"), own);
   for (const std::string& path :

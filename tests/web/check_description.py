@@ -17,7 +17,7 @@ from typing import Any
 import jsonschema
 import yaml
 
-OPENAPI_SCHEMA = Path("/usr/share/openapi-specification/schemas/v3.1/schema.json")
+OPENAPI_SCHEMA = Path("/usr/share/openapi-specification/schemas/v3.0/schema.json")
 IN_PATHS = {"host": "n1", "cluster": "demo", "class": "Linux_ClusterHost", "name": "n1",
             "association": "Linux_ExecutionHost"}
 BODIES = {
@@ -36,15 +36,25 @@ def resolve(node: Any) -> Any:
     return document[group][kind][name]
 
 
+def as_json_schema(node: Any) -> Any:
+    if isinstance(node, list):
+        return [as_json_schema(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    nulls = {"type": [node["type"], "null"]} if node.get("nullable") else {}
+    return {key: as_json_schema(value) for key, value in node.items()} | nulls
+
+
 def validate(value: Any, schema: Any) -> None:
-    jsonschema.Draft202012Validator(schema | {"components": document["components"]}).validate(value)
+    whole = as_json_schema(schema | {"components": document["components"]})
+    jsonschema.Draft4Validator(whole).validate(value)
 
 
 def operations() -> Iterator[tuple[str, str, Any]]:
     for path, item in document["paths"].items():
         named = [resolve(each)["name"] for each in item.get("parameters", [])]
         assert named == re.findall(r"{(\w+)}", path), path
-        yield from ((method.upper(), path, item[method]) for method in item if method != "parameters")
+        yield from ((key.upper(), path, item[key]) for key in item if key != "parameters")
 
 
 def as_route(method: str, path: str, operation: Any) -> dict[str, Any]:
@@ -59,12 +69,14 @@ def check_routes() -> None:
     real = [route | {"query": sorted(route["query"]), "fields": sorted(route["fields"])}
             for route in json.loads(subprocess.check_output(["sublet-web", "--routes"]))]
     described = [as_route(*each) for each in operations()]
-    assert not (odd := [each for each in real + described if (each in real) != (each in described)]), odd
+    odd = [each for each in real + described if (each in real) != (each in described)]
+    assert not odd, odd
 
 
 def call(method: str, path: str, operation: Any, secret: str) -> tuple[int, Any]:
     body = BODIES.get(operation["operationId"])
-    request = urllib.request.Request(address + path.format_map(IN_PATHS), body.encode() if body else None,
+    request = urllib.request.Request(address + path.format_map(IN_PATHS),
+                                     body.encode() if body else None,
                                      {"Authorization": f"Bearer {secret}"}, method=method)
     try:
         answer = urllib.request.urlopen(request)
@@ -72,9 +84,9 @@ def call(method: str, path: str, operation: Any, secret: str) -> tuple[int, Any]
         answer = refusal
     responses = operation["responses"]
     kind = answer.headers.get_content_type()
-    schema = resolve(responses.get(str(answer.status), responses["default"]))["content"][kind]["schema"]
+    content = resolve(responses.get(str(answer.status), responses["default"]))["content"]
     value = json.load(answer) if kind == "application/json" else answer.readline().decode()
-    validate(value, schema)
+    validate(value, content[kind]["schema"])
     return answer.status, value
 
 
@@ -98,8 +110,6 @@ def check_events() -> None:
 
 
 jsonschema.validate(document, json.loads(OPENAPI_SCHEMA.read_text()))
-for each in document["components"]["schemas"].values():
-    jsonschema.Draft202012Validator.check_schema(each)
 check_routes()
 check_answers()
 check_events()

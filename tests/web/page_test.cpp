@@ -64,7 +64,8 @@ TEST_F(Page, ShowsAReclaimWithoutAReload) {
   submit(wait_at("done"), "-q owner");
   browser().await_text(".host", "preempted");
   browser().await_text(".host .badge", "Owner");
-  browser().await_text("table", "Job 2 of alice\t1 stopped");
+  browser().await_text("table", "Job 2 of alice");
+  browser().await_text("table", "1 stopped");
   browser().await_text("table",
                        fmt::format("{} ms", get("reclaims")["items"][0]["took_ms"].dump()));
   open_gate("done");

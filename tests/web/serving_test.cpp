@@ -45,7 +45,7 @@ TEST_F(Serving, NeedsTlsOffLoopbackAndKeepsWhatWorks) {
       "for name in ours other; do openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 "
       "-noenc -subj /CN=testhost -keyout cluster/$name.key -out cluster/$name.pem; done");
   EXPECT_THAT(refusal_of("listen = '::'"), HasSubstr("web.toml:1: listen: tokens must not cross"));
-  EXPECT_THAT(refusal_of("prot = 80"), HasSubstr("did you mean 'port'"));
+  EXPECT_THAT(refusal_of("ports = 80"), HasSubstr("did you mean 'port'"));
   EXPECT_THAT(refusal_of("certificate = 'gone.pem'"), HasSubstr("gone.pem"));
   EXPECT_THAT(refusal_of("certificate = 'host.toml'"), HasSubstr("not one in PEM"));
   EXPECT_THAT(refusal_of("certificate = 'ours.pem'\nkey = 'other.key'"),

@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 
+#include "common/boot/archive.hpp"
+#include "common/boot/kernel.hpp"
 #include "common/driver/provisions.hpp"
 #include "common/os/machine.hpp"
-#include "vm-slots/guest/archive.hpp"
-#include "vm-slots/guest/kernel.hpp"
 
 namespace sublet::vm {
 namespace {
@@ -70,19 +70,19 @@ void BootFiles::write(const driver::SlotSpec& spec, pb::BootPlan& plan,
     if (spec.tenant && !std::filesystem::is_directory(folder))
       fail("{} is not a directory", folder);
   }
-  const GuestKernel source = GuestKernel::find();
+  const boot::GuestKernel source = boot::GuestKernel::find();
   os::make_directory(directory_, 0700);
   os::replace_file(kernel(), source.unpack());
   if (const std::string omissions = add_provisions(spec, plan); !omissions.empty())
     os::write_all(os::open_file(console_, O_WRONLY | O_APPEND).get(), omissions);
   add_programs(directory_ / "programs", plan);
 
-  CpioWriter archive(initramfs());
+  boot::CpioWriter archive(initramfs());
   drivers.emplace_back("9p");
   if (!plan.root().writable()) drivers.emplace_back("overlay");
   for (const os::Path& module : source.module_files(drivers)) {
     plan.add_modules(module.filename());
-    archive.add_file(module.filename(), decompress(os::read_file(module)), 0600);
+    archive.add_file(module.filename(), boot::decompress(os::read_file(module)), 0600);
   }
   archive.add_file("init", os::read_file(os::sibling_program("sublet-guest-init")), 0700);
   archive.add_file("sublet-agent", os::read_file(os::sibling_program("sublet-agent")), 0700);

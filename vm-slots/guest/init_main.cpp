@@ -4,38 +4,28 @@
 #include <sys/mount.h>
 #include <sys/reboot.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <termios.h>
 #include <unistd.h>
 
 #include <thread>
 
+#include "common/boot/init_network.hpp"
+#include "common/boot/init_steps.hpp"
 #include "common/driver/boot_scripts.hpp"
 #include "common/driver/root_layout.hpp"
 #include "common/driver/site_files.hpp"
 #include "common/model/text.hpp"
 #include "common/os/process.hpp"
-#include "vm-slots/guest/init_network.hpp"
+#include "vm-slots/guest/boot_plan.pb.h"
 
 namespace sublet::vm {
 namespace {
 
-using namespace std::chrono_literals;
+using namespace boot;
 
 // Beneath /dev, the only place where a guest on the host's own tree can make a mount point.
 constexpr const char* spool = "/dev/.sublet";
 constexpr std::string_view nine_p = "version=9p2000.L,msize=512000,access=client,posixacl";
-
-// Devices appear some time after their drivers have loaded.
-template <class Condition>
-bool eventually(Condition condition) {
-  const auto deadline = std::chrono::steady_clock::now() + 60s;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(10ms);
-  }
-  return true;
-}
 
 [[noreturn]] void power_off(std::string_view why) {
   os::write_all(STDERR_FILENO, fmt::format("sublet-guest-init: {}\n", why));
@@ -43,20 +33,6 @@ bool eventually(Condition condition) {
   ::tcdrain(STDERR_FILENO);
   ::reboot(RB_POWER_OFF);
   ::_exit(1);
-}
-
-void load_module(const std::string& file) {
-  const os::Fd module = os::open_file(file, O_RDONLY);
-  if (::syscall(SYS_finit_module, module.get(), "", 0) != 0) os::fail_errno("cannot load {}", file);
-  std::filesystem::remove(file);
-}
-
-void mount_new(const char* type, const os::Path& place, unsigned long flags,
-               const char* options = "") {
-  os::make_directory(place, 0755);
-  if (::mount(type, place.c_str(), type, flags, options) != 0) {
-    os::fail_errno("cannot mount {} on {}", type, place.string());
-  }
 }
 
 void mount_share(const pb::BootPlan& plan, const pb::BootPlan::Share& share,
@@ -75,13 +51,6 @@ void mount_share(const pb::BootPlan& plan, const pb::BootPlan::Share& share,
   if (cause != 0) fail("cannot mount the host's {}: {}", share.path(), std::strerror(cause));
 }
 
-void switch_root(const char* root) {
-  if (::chdir(root) != 0 || ::mount(".", "/", nullptr, MS_MOVE, nullptr) != 0 ||
-      ::chroot(".") != 0) {
-    os::fail_errno("cannot enter the root");
-  }
-}
-
 void enter_root(const pb::BootPlan& plan) {
   if (plan.root().writable()) {
     mount_share(plan, plan.root(), "/new");
@@ -98,21 +67,6 @@ void enter_root(const pb::BootPlan& plan) {
   driver::complete_root();
   for (const auto& folder : plan.folders()) driver::make_mount_point(folder.path());
   for (const std::string& folder : plan.remote_folders()) driver::make_mount_point(folder);
-}
-
-void mount_kernel_file_systems() {
-  constexpr unsigned long inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
-  mount_new("proc", "/proc", inert);
-  mount_new("sysfs", "/sys", inert);
-  mount_new("cgroup2", "/sys/fs/cgroup", inert);
-  mount_new("devtmpfs", "/dev", MS_NOSUID);
-  mount_new("devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666");
-  mount_new("tmpfs", "/dev/shm", MS_NOSUID | MS_NODEV, "size=100%");
-  mount_new("tmpfs", spool, MS_NOSUID | MS_NODEV, "mode=711");
-  std::filesystem::create_symlink("/proc/self/fd", "/dev/fd");
-  std::filesystem::create_symlink("fd/0", "/dev/stdin");
-  std::filesystem::create_symlink("fd/1", "/dev/stdout");
-  std::filesystem::create_symlink("fd/2", "/dev/stderr");
 }
 
 bool try_bind(const os::Path& source, const os::Path& target) {
@@ -211,17 +165,20 @@ void mount_remote_folders(const pb::BootPlan& plan) {
   ::rmdir(top.c_str());
 }
 
-[[noreturn]] void boot() {
+[[noreturn]] void start() {
   pb::BootPlan plan;
   if (!plan.ParseFromString(os::read_file("/plan"))) fail("the boot plan is damaged");
   for (const std::string& module : plan.modules()) load_module(module);
   const os::Fd agent = os::open_file("/sublet-agent", O_RDONLY);
   enter_root(plan);
   mount_kernel_file_systems();
+  mount_new("tmpfs", spool, MS_NOSUID | MS_NODEV, "mode=711");
   furnish(plan);
   for (const auto& folder : plan.folders()) mount_share(plan, folder, folder.path());
   if (!plan.remote_folders().empty()) mount_remote_folders(plan);
-  set_up_network(plan);
+  take_host_name(plan.host_name());
+  if (const pb::BootPlan::Network& network = plan.network(); plan.has_network())
+    take_address({"eth0", network.ip(), network.prefix(), network.gateway(), network.mtu()});
   driver::run_boot_scripts();
 
   std::vector<std::string> arguments{"sublet-agent", spool,
@@ -240,7 +197,7 @@ int main() {
     return 2;
   }
   try {
-    vm::boot();
+    vm::start();
   } catch (const std::exception& error) {
     vm::power_off(error.what());
   }

@@ -1,7 +1,5 @@
 #include "web/http/encoding.hpp"
 
-#include <openssl/evp.h>
-
 #include <charconv>
 
 #include "common/model/error.hpp"
@@ -26,10 +24,6 @@ std::string unescape(std::string_view text, bool plus_is_space) {
   return plain;
 }
 
-const unsigned char* bytes_of(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
-
 }  // namespace
 
 Target parse_target(std::string_view text) {
@@ -48,20 +42,6 @@ Target parse_target(std::string_view text) {
       fail(Fault::bad_request, "the parameter {} is given twice", printable(name));
   }
   return target;
-}
-
-std::string to_base64(std::string_view bytes) {
-  std::vector<unsigned char> text((bytes.size() + 2) / 3 * 4 + 1);
-  const int size = EVP_EncodeBlock(text.data(), bytes_of(bytes), static_cast<int>(bytes.size()));
-  return {text.begin(), text.begin() + size};
-}
-
-std::optional<std::string> from_base64(std::string_view text) {
-  std::vector<unsigned char> bytes(text.size() + 1);
-  const int size = EVP_DecodeBlock(bytes.data(), bytes_of(text), static_cast<int>(text.size()));
-  const int padding = int{text.ends_with('=')} + int{text.ends_with("==")};
-  if (size < padding) return std::nullopt;
-  return std::string(bytes.begin(), bytes.begin() + size - padding);
 }
 
 }  // namespace sublet::web

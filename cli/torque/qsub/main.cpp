@@ -33,6 +33,7 @@ may also stand in "#PBS" lines before the script's first command.
   -r y|n              whether the job may be run again from its start (default: y)
   -W on_preempt=end   with -r n: may run where an owner's reclaim would end it
   -W on_preempt=never runs only on nodes that nobody can reclaim
+  -W site=home|span   never moves to another site; may have nodes at several
   -W job_radix=N      how many nodes each node starts, in a job with many
   -K SECONDS          the time between SIGTERM and SIGKILL
 

@@ -66,7 +66,7 @@ Setting named_setting(const Option& option, std::string_view item) {
 
 constexpr auto attributes =
     std::to_array<std::string_view>({"depend", "group_list", "interactive", "job_radix",
-                                     "on_preempt", "stagein", "stageout", "umask", "x"});
+                                     "on_preempt", "site", "stagein", "stageout", "umask", "x"});
 
 bool is_list(const Setting& setting) {
   return setting.letter == 'W' && (setting.name == "depend" || setting.name == "group_list" ||

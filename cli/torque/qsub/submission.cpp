@@ -173,6 +173,12 @@ class JobBuilder {
       extend(name == "stagein" ? *options_.mutable_stage_in() : *options_.mutable_stage_out(),
              value);
     }
+    if (name == "site") {
+      const std::string reach(one_of({"any", "home", "span"}, value));
+      options_.set_reach(reach == "home"   ? pb::JobOptions::HOME
+                         : reach == "span" ? pb::JobOptions::SEVERAL_SITES
+                                           : pb::JobOptions::ANY_SITE);
+    }
     if (name != "on_preempt") return;
     options_.set_may_be_ended(one_of({"end", "never"}, value) == "end");
     options_.set_never_preempted(!options_.may_be_ended());

@@ -29,7 +29,7 @@ BOTH: dict[str, Callable[[System, Sizes], Figures]] = {
 ALL: dict[str, Callable[[Sublet, Sizes], Figures]] = {
     **BOTH, "login": alone.login_shell, "machines": alone.machines, "memory": alone.memory,
     "machine-memory": alone.machine_memory, "compute": alone.compute, "hostd": alone.idle_host,
-    "scale": scale.many_hosts, "scale-tenth": scale.few_hosts}
+    "scale": scale.many_hosts, "scale-tenth": scale.few_hosts, "web": scale.web}
 # These offer more CPUs than there are, so that only the batch system limits their rate.
 WIDE = {"idle", "held", "trivial", "array", "backlog"}
 

@@ -47,6 +47,11 @@ ROWS = [
     Row("  all hosts back, s", "scale_return_s"),
     Row("  CPU for a job, us, over a tenth of the hosts", "job_us", "few_hosts_us", at_most=1.5),
     Row("  the same, over a tenth of the jobs", "job_us", "few_jobs_us", at_most=1.5),
+    Row("The web, simulated hosts: overview, median, ms", "web_overview_ms"),
+    Row("  a page of hosts", "web_hosts_ms"),
+    Row("  a page of jobs", "web_jobs_ms"),
+    Row("  the metrics", "web_metrics_ms"),
+    Row("  the slowest of all these", "web_worst_ms"),
 ]
 
 

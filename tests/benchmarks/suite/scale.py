@@ -1,9 +1,13 @@
 """A real server with simulated hosts, which sublet-load provides."""
 import json
 import signal
+import statistics
 import subprocess
 import sys
 import time
+from functools import partial
+from threading import Thread
+from urllib.request import Request, urlopen
 
 from figures import Figures, Sizes, seconds_for
 from sandbox import ADDRESS, CROWD, CROWD_UID, USERS, cpu_seconds, memory_mb
@@ -100,3 +104,27 @@ def few_hosts(system: Sublet, sizes: Sizes) -> Figures:
     load = Load(system, sizes["hosts"] // 10)
     load.ask(f"queue {sizes['queued']}")
     return {"few_hosts_us": load.microseconds_for_a_job(max(sizes["seconds"] // 3, 1))}
+
+
+def web(system: Sublet, sizes: Sizes) -> Figures:
+    """What the page and Prometheus ask for, while jobs come and go."""
+    load = Load(system, sizes["hosts"] * 3 // 10)
+    load.ask(f"queue {sizes['queued'] // 10}")
+    system.run("sublet", "up", "--web", user="root")
+    headers = {"Authorization": f"Bearer {system.run('sublet', 'token', user='root').strip()}"}
+
+    def fetch(path: str) -> None:
+        with urlopen(Request(f"http://127.0.0.1:15580/{path}", headers=headers)) as answer:
+            answer.read()
+
+    paths = dict(overview="api/v1/overview", hosts="api/v1/hosts", jobs="api/v1/jobs",
+                 metrics="metrics")
+    times: dict[str, list[float]] = {name: [] for name in paths}
+    churn = Thread(target=load.ask, args=[f"churn {sizes['seconds']} {STEADY_RATE // 10}"])
+    churn.start()
+    while churn.is_alive():
+        for name, path in paths.items():
+            times[name].append(1000 * seconds_for(partial(fetch, path)))
+        time.sleep(0.25)
+    figures = {f"web_{name}_ms": statistics.median(each) for name, each in times.items()}
+    return figures | {"web_worst_ms": max(map(max, times.values()))}

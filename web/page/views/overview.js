@@ -46,7 +46,7 @@ function figures({ cpus, gpus, jobs }, reclaims) {
     figure("CPUs in use", [number(cpus.owner + cpus.guests + cpus.jobs), h("small", {}, ` of ${number(cpus.total)}`)],
       cpuBar(cpus)),
     figure("Jobs running", [number(jobs.R), h("small", {}, ` and ${number(waiting)} waiting`)],
-      bar([["good", "running", jobs.R], ["owner", "stopped", jobs.S], ["idle", "waiting", waiting],
+      bar([["good", "running", jobs.R], ["stopped", "stopped", jobs.S], ["idle", "waiting", waiting],
         ["closed", "held", jobs.H]])),
     gpus.total > 0 && figure("GPUs in use", [number(gpus.busy), h("small", {}, ` of ${number(gpus.total)}`)],
       gpuBar(gpus)),

@@ -9,7 +9,7 @@
 
 struct archive;
 
-namespace sublet::vm {
+namespace sublet::boot {
 
 struct FreeArchive {
   void operator()(archive* handle) const;
@@ -24,11 +24,16 @@ class CpioWriter {
   explicit CpioWriter(const os::Path& path);
 
   void add_file(const std::string& name, std::string_view contents, mode_t permissions);
+  void add_directory(const std::string& name);
+  void add_link(const std::string& name, const std::string& target);
   void finish();
 
  private:
+  void add(const std::string& name, mode_t mode, std::string_view contents,
+           const std::string& link);
+
   os::Fd file_;
   std::unique_ptr<archive, FreeArchive> archive_;
 };
 
-}  // namespace sublet::vm
+}  // namespace sublet::boot

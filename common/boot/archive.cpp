@@ -1,4 +1,4 @@
-#include "vm-slots/guest/archive.hpp"
+#include "common/boot/archive.hpp"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -9,7 +9,7 @@
 
 #include "common/model/size.hpp"
 
-namespace sublet::vm {
+namespace sublet::boot {
 namespace {
 
 struct FreeEntry {
@@ -54,9 +54,21 @@ CpioWriter::CpioWriter(const os::Path& path)
 }
 
 void CpioWriter::add_file(const std::string& name, std::string_view contents, mode_t permissions) {
+  add(name, S_IFREG | permissions, contents, "");
+}
+
+void CpioWriter::add_directory(const std::string& name) { add(name, S_IFDIR | 0755, "", ""); }
+
+void CpioWriter::add_link(const std::string& name, const std::string& target) {
+  add(name, S_IFLNK | 0777, "", target);
+}
+
+void CpioWriter::add(const std::string& name, mode_t mode, std::string_view contents,
+                     const std::string& link) {
   const std::unique_ptr<archive_entry, FreeEntry> entry(archive_entry_new());
   archive_entry_set_pathname(entry.get(), name.c_str());
-  archive_entry_set_mode(entry.get(), S_IFREG | permissions);
+  archive_entry_set_mode(entry.get(), mode);
+  if (!link.empty()) archive_entry_set_symlink(entry.get(), link.c_str());
   archive_entry_set_nlink(entry.get(), 1);
   archive_entry_set_size(entry.get(), static_cast<la_int64_t>(contents.size()));
   check(archive_write_header(archive_.get(), entry.get()), archive_.get(), writing);
@@ -66,4 +78,4 @@ void CpioWriter::add_file(const std::string& name, std::string_view contents, mo
 
 void CpioWriter::finish() { check(archive_write_close(archive_.get()), archive_.get(), writing); }
 
-}  // namespace sublet::vm
+}  // namespace sublet::boot

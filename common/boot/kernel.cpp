@@ -1,13 +1,14 @@
-#include "vm-slots/guest/kernel.hpp"
+#include "common/boot/kernel.hpp"
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <ranges>
 
+#include "common/boot/archive.hpp"
 #include "common/model/text.hpp"
-#include "vm-slots/guest/archive.hpp"
 
-namespace sublet::vm {
+namespace sublet::boot {
 namespace {
 
 // The line that is about the module, of a list such as modules.dep.
@@ -31,21 +32,38 @@ std::size_t little_endian(std::string_view bytes) {
   return number;
 }
 
-}  // namespace
-
-GuestKernel GuestKernel::find(const os::Path& root) {
+std::optional<GuestKernel> newest_in(const os::Path& root,
+                                     const std::function<bool(const GuestKernel&)>& suits) {
   std::optional<GuestKernel> newest;
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator(root / "lib/modules", ignored)) {
     const GuestKernel kernel{root / "boot" / ("vmlinuz-" + entry.path().filename().string()),
                              entry.path()};
-    const bool has_9p = lists(kernel.modules / "modules.dep", "9p") ||
-                        lists(kernel.modules / "modules.builtin", "9p");
-    if (!has_9p || !std::filesystem::exists(kernel.image, ignored)) continue;
+    if (!suits(kernel) || !std::filesystem::exists(kernel.image, ignored)) continue;
     if (!newest || ::strverscmp(kernel.image.c_str(), newest->image.c_str()) > 0) newest = kernel;
   }
+  return newest;
+}
+
+}  // namespace
+
+GuestKernel GuestKernel::find(const os::Path& root) {
+  const auto newest = newest_in(root, [](auto& kernel) { return kernel.has_module("9p"); });
   if (!newest) fail("no kernel in /boot has 9p for guests (Debian's package is linux-image-amd64)");
   return *newest;
+}
+
+GuestKernel GuestKernel::find_any(const std::string& version) {
+  const auto newest = newest_in("/", [&version](const GuestKernel& kernel) {
+    return version.empty() || kernel.modules.filename() == version;
+  });
+  if (newest) return *newest;
+  if (version.empty()) fail("/boot has no kernel (Debian's package is linux-image-amd64)");
+  fail("/boot/vmlinuz-{0} or /lib/modules/{0} is missing", version);
+}
+
+bool GuestKernel::has_module(std::string_view name) const {
+  return lists(modules / "modules.dep", name) || lists(modules / "modules.builtin", name);
 }
 
 // The offsets are those of the kernel's Documentation/arch/x86/boot.rst.
@@ -73,7 +91,7 @@ std::vector<os::Path> GuestKernel::module_files(std::span<const std::string> nam
     const auto line = line_about(dependencies, name);
     if (!line) {
       if (lists(modules / "modules.builtin", name)) continue;
-      fail("the guests' kernel {} lacks the module {}", image.string(), name);
+      fail("the kernel {} lacks the module {}", image.string(), name);
     }
     // "module: what it needs", all the way down, with the most basic last.
     const auto needed = words(*line);
@@ -85,4 +103,4 @@ std::vector<os::Path> GuestKernel::module_files(std::span<const std::string> nam
   return files;
 }
 
-}  // namespace sublet::vm
+}  // namespace sublet::boot
