@@ -1,6 +1,5 @@
 #include "hostd/network.hpp"
 
-#include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <sys/utsname.h>
@@ -10,6 +9,7 @@
 
 #include "common/config/membership.hpp"
 #include "common/model/text.hpp"
+#include "common/os/interfaces.hpp"
 #include "common/os/machine.hpp"
 #include "common/os/worker.hpp"
 
@@ -35,10 +35,9 @@ std::string text_of(const sockaddr* address, int flags = NI_NUMERICHOST) {
 }
 
 bool is_ipv6(const std::string& ip) { return ip.find(':') != std::string::npos; }
-bool is_loopback(const std::string& ip) { return ip.starts_with("127.") || ip == "::1"; }
 // Whether it means the same on another machine.
 bool travels(const std::string& ip) {
-  return !ip.empty() && !is_loopback(ip) && !ip.starts_with("fe80:");
+  return !ip.empty() && !os::is_loopback(ip) && !ip.starts_with("fe80:");
 }
 bool contains(const Texts& texts, const std::string& text) {
   return std::ranges::find(texts, text) != texts.end();
@@ -52,24 +51,10 @@ Texts addresses_of(const std::string& name) {
   return found;
 }
 
-// Each interface that is up with each of its addresses. The kernel lists IPv4 first.
-std::vector<std::pair<std::string, std::string>> interface_addresses() {
-  std::vector<std::pair<std::string, std::string>> found;
-  ifaddrs* list = nullptr;
-  if (::getifaddrs(&list) != 0) os::fail_errno("cannot list the network interfaces");
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr || (entry->ifa_flags & IFF_UP) == 0) continue;
-    if (entry->ifa_addr->sa_family != AF_INET && entry->ifa_addr->sa_family != AF_INET6) continue;
-    found.emplace_back(entry->ifa_name, text_of(entry->ifa_addr));
-  }
-  ::freeifaddrs(list);
-  return found;
-}
-
 // Those of one interface, or of all.
 Texts own_addresses(std::string_view interface = "") {
   Texts found;
-  for (const auto& [name, address] : interface_addresses()) {
+  for (const auto& [name, address] : os::interface_addresses()) {
     if (interface.empty() || interface == name) found.push_back(address);
   }
   return found;
@@ -164,7 +149,7 @@ std::string choose_name(const Question& question, const std::string& ip) {
     // DNS tells everyone else.
     const Texts found = addresses_of(name);
     const bool hidden = name == registered && question.guest_ip.empty() && !found.empty() &&
-                        std::ranges::all_of(found, is_loopback);
+                        std::ranges::all_of(found, os::is_loopback);
     if (hidden || leads_there_only(name)) return name;
   }
   return ip;
@@ -275,7 +260,7 @@ HostAddress host_address(const HostConfig& config, const os::ClusterDir& dir,
   HostConfig bare = config;
   bare.slots = {SlotConfig()};
   const std::string ip = slot_addresses(bare, dir, patience).front().ip;
-  for (const auto& [interface, own] : interface_addresses()) {
+  for (const auto& [interface, own] : os::interface_addresses()) {
     if (own == ip) return {ip, interface};
   }
   return {};

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "common/model/error.hpp"
+#include "common/model/hex.hpp"
 
 namespace sublet::images {
 
@@ -21,9 +22,7 @@ std::string Digest::finish() {
   std::array<unsigned char, EVP_MAX_MD_SIZE> sum{};
   unsigned size = 0;
   EVP_DigestFinal_ex(context_.get(), sum.data(), &size);
-  std::string text;
-  for (unsigned index = 0; index < size; ++index) text += fmt::format("{:02x}", sum[index]);
-  return text;
+  return to_hex({reinterpret_cast<const char*>(sum.data()), size});
 }
 
 }  // namespace sublet::images

@@ -179,8 +179,8 @@ std::optional<Time> HostIndex::next_ready_after(Time time) const {
 }
 
 Time HostIndex::resumes_at(JobNumber job) const {
-  auto last = stops_.upper_bound({job, Time::max()});
-  return last != stops_.begin() && (--last)->first == job ? last->second : Time();
+  const auto next = stops_.upper_bound({job, Time::max()});
+  return next != stops_.begin() && std::prev(next)->first == job ? std::prev(next)->second : Time();
 }
 
 }  // namespace sublet::scheduler

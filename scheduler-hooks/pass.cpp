@@ -126,7 +126,9 @@ void Pass::admit(const Applicant& applicant, const SharedShape& sought) {
   const auto plan =
       plan_at(cluster_, {applicant.job, sought, applicant.precedence}, scheduler_.siting_of(sought),
               cluster_.now, {.heed = Heed::broken, .takes_turns = true, .may_reboot = false});
-  if (plan && reservations.broken_by(cluster_, applicant, *plan).empty())
+  const auto is_on = [](const Share& share) { return share.place.host->power.ready_at == Time(); };
+  if (plan && std::ranges::all_of(plan->shares, is_on) &&
+      reservations.broken_by(cluster_, applicant, *plan).empty())
     start_out_of_turn(applicant, *plan);
 }
 

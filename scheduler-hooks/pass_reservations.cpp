@@ -16,6 +16,7 @@ constexpr std::size_t most_failed_reservations = 16;
 // Valid until the next call.
 const Siting& Pass::with_reserved_hosts(const Applicant& holder, const Siting& siting) {
   const Reservation* held = scheduler_.reservations_.find(holder.job);
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the scheduler keeps its sitings.
   if (!siting.is_sample() || held == nullptr) return siting;
   return shortlist_ = prospects(cluster_, holder, siting, held->hosts);
 }

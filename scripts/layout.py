@@ -6,7 +6,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 SOURCES = "server-integration/sources"
 # The longest key that a file is beneath decides. A folder may always use itself.
-MAY_USE = {
+MAY_USE: dict[str, list[str]] = {
     "agent": ["common"],
     "cli": ["common"],
     "cli/image": ["common", "cli", "images"],
@@ -14,6 +14,7 @@ MAY_USE = {
     "common": [],
     "common/model": [],
     "common/os": ["common/model"],
+    **{f"common/{name}": ["common/model", "common/os"] for name in ("boot", "config", "http")},
     "common/wire": ["common/model", "common/os"],
     "gpu": ["common"],
     "hostd": ["common", "gpu", "images", "lxc", "vm-slots"],
@@ -47,7 +48,8 @@ def main() -> int:
     faults = [f"{file} may not include {included}" for file in files
               for included in INCLUDE.findall((ROOT / file).read_text())
               if not is_allowed(file, Path(included))]
-    print(*faults, sep="\n", end="\n" if faults else "")
+    for fault in faults:
+        print(fault)
     return 1 if faults else 0
 
 

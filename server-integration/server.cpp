@@ -1,14 +1,12 @@
 #include "server-integration/server.hpp"
 
-#include <ifaddrs.h>
-#include <netdb.h>
-#include <sys/random.h>
 #include <unistd.h>
 
-#include <array>
-
+#include "common/os/clock.hpp"
+#include "common/os/interfaces.hpp"
 #include "common/os/log.hpp"
 #include "common/os/machine.hpp"
+#include "common/tls/certificate.hpp"
 #include "common/wire/versions.hpp"
 #include "server-integration/batch/start_order.hpp"
 #include "server-integration/clusters/plans.hpp"
@@ -22,31 +20,10 @@ constexpr std::size_t most_probe_output = 64 * kibibyte;
 // A start time may be further off than a timer can count.
 constexpr std::chrono::hours longest_sleep{1};
 
-Time time_now() {
-  return std::chrono::duration_cast<Time>(std::chrono::system_clock::now().time_since_epoch());
-}
-
-std::string make_secret() {
-  std::string secret(32, '\0');
-  if (::getrandom(secret.data(), secret.size(), 0) != std::ssize(secret))
-    os::fail_errno("cannot get random bytes");
-  return secret;
-}
-
 // Kerberos users here come by the network too, or their tickets could not travel.
 bool is_own_address(const std::string& address) {
-  ifaddrs* list = nullptr;
-  if (::getifaddrs(&list) != 0) return false;
-  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owner(list, ::freeifaddrs);
-  std::array<char, NI_MAXHOST> text{};
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr != nullptr &&
-        ::getnameinfo(entry->ifa_addr, sizeof(sockaddr_in6), text.data(), text.size(), nullptr, 0,
-                      NI_NUMERICHOST) == 0 &&
-        address == text.data())
-      return true;
-  }
-  return address.starts_with("127.");
+  return os::is_loopback(address) ||
+         std::ranges::count(os::interface_addresses(), address, &os::InterfaceAddress::address) > 0;
 }
 
 // A machine that has joined is known by the address that its daemon connects from, which a user
@@ -67,9 +44,11 @@ Server::Server(wire::EventLoop& loop, const os::ClusterDir& dir, Store& store, S
       store_(store),
       files_(store.is_shared() ? std::optional(KeptFiles(dir, stored.entries)) : std::nullopt),
       notebook_(loop, stored.entries, [this] { on_event([] {}); }),
-      batch_({stored.counters, std::move(stored.server), std::move(stored.hosts),
-              std::move(stored.jobs), stored.entries},
-             {os::host_name(), ::geteuid(), exists(dir.server_config())}, make_secret, time_now()),
+      batch_(
+          {stored.counters, std::move(stored.server), std::move(stored.hosts),
+           std::move(stored.jobs), stored.entries},
+          {os::host_name(), ::geteuid(), exists(dir.server_config())},
+          [] { return tls::random_bytes(32); }, os::time_now()),
       reboots_(batch_, stored.entries),
       outbox_(
           loop, store, batch_,
@@ -209,7 +188,7 @@ HostLinks::Events Server::host_events() {
   return events;
 }
 
-void Server::advance() { batch_.advance(time_now()); }
+void Server::advance() { batch_.advance(os::time_now()); }
 
 void Server::on_event(const wire::Callback& event, wire::Callback then) {
   if (!gathers_events_) advance();

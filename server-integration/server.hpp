@@ -74,6 +74,8 @@ class Server {
   void run_qmgr(const Caller& caller, const pb::Request& request, const Respond& respond);
   void command_host(const Caller& caller, pb::HostCommand command, const Respond& respond);
   std::string invite(const Caller& caller, const pb::Invitation& invitation);
+
+  // In server_job_calls.cpp.
   void on_job_call(const std::string& host, const pb::JobCall& call);
   pb::Reply answer_inside(const Caller& caller, const pb::Request& request);
   void deliver(const Job& job, pb::OutputPiece piece, const Respond& respond);

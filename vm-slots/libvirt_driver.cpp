@@ -3,6 +3,7 @@
 
 #include "common/os/log.hpp"
 #include "common/os/worker.hpp"
+#include "common/wire/mailbox.hpp"
 #include "vm-slots/qemu/qemu_machine.hpp"
 #include "vm-slots/xen/xen_machine.hpp"
 
@@ -28,29 +29,6 @@ std::string attempt(const Action& action) {
   }
 }
 
-// Carries libvirt's events to the event loop. Its thread may call after both driver and loop are
-// gone, so the driver closes this on its way out.
-class EventRelay {
- public:
-  EventRelay(wire::EventLoop& loop, wire::Callback handler)
-      : loop_(&loop), handler_(std::move(handler)) {}
-
-  void pass() {
-    const std::lock_guard lock(mutex_);
-    if (loop_ != nullptr) loop_->post(handler_);
-  }
-
-  void close() {
-    const std::lock_guard lock(mutex_);
-    loop_ = nullptr;
-  }
-
- private:
-  std::mutex mutex_;
-  wire::EventLoop* loop_;
-  wire::Callback handler_;
-};
-
 std::unique_ptr<Machine> make_machine(driver::SlotSpec spec, Hypervisor hypervisor,
                                       Connection::OnEvent on_event) {
   if (hypervisor == Hypervisor::xen) {
@@ -66,8 +44,11 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
         name_(spec.name),
         hypervisor_(hypervisor),
         has_agent_(!spec.disk),
-        events_(std::make_shared<EventRelay>(loop, lifetime_.guard([this] { look(); }))),
-        machine_(make_machine(std::move(spec), hypervisor, [events = events_] { events->pass(); })),
+        events_(std::make_shared<wire::Mailbox>(loop)),
+        machine_(make_machine(std::move(spec), hypervisor,
+                              [events = events_, handler = lifetime_.guard([this] { look(); })] {
+                                events->post(handler);
+                              })),
         next_look_(loop),
         idle_(loop),
         trimming_(loop) {
@@ -248,7 +229,7 @@ class LibvirtDriver final : public driver::SlotDriver, public driver::VirtualMac
   bool has_agent_;
   wire::Lifetime lifetime_;
   wire::Lifetime until_stop_;
-  std::shared_ptr<EventRelay> events_;
+  std::shared_ptr<wire::Mailbox> events_;  // libvirt's
   std::unique_ptr<Machine> machine_;
   bool watching_ = false;                       // the machine was last seen running
   std::shared_ptr<PaceOrder> last_pace_order_;  // until it is answered

@@ -451,7 +451,7 @@ components:
     Attributes:
       type: object
       description: A time is a number, and all else is text
-      additionalProperties: {type: [string, integer]}
+      additionalProperties: {oneOf: [type: string, type: integer]}
     Page:
       type: object
       required: [items, next]

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "cli/torque/command.hpp"
-#include "common/http/base64.hpp"
 #include "common/model/text.hpp"
+#include "common/tls/base64.hpp"
 #include "web/assets.hpp"
 #include "web/http/server.hpp"
 
@@ -174,7 +174,7 @@ Response Router::call(const Route& route, Call call) {
   call.body = parse_body(route, call.request.body);
   Response response = route.handle(call);
   if (const std::string& answer = call.session.user.answer(); !answer.empty())
-    response.headers.emplace_back("WWW-Authenticate", "Negotiate " + http::to_base64(answer));
+    response.headers.emplace_back("WWW-Authenticate", "Negotiate " + tls::to_base64(answer));
   return response;
 }
 
@@ -186,9 +186,9 @@ Session Router::sign_in(const Request& request, const Route& route) const {
   pb::WebCall call;
   call.mutable_identify();
   if (scheme == "bearer") session.token = parts[1];
-  if (scheme == "negotiate") call.set_negotiate(http::from_base64(parts[1]).value_or(""));
+  if (scheme == "negotiate") call.set_negotiate(tls::from_base64(parts[1]).value_or(""));
   if (scheme == "basic" && route.is_cim_xml) {
-    const std::string pair = http::from_base64(parts[1]).value_or("");
+    const std::string pair = tls::from_base64(parts[1]).value_or("");
     session.token = pair.substr(pair.find(':') + 1);
   }
   if (session.token.empty() && call.negotiate().empty()) {

@@ -9,6 +9,7 @@
 #include "common/joining/files.hpp"
 #include "common/joining/gate_call.hpp"
 #include "common/joining/token.hpp"
+#include "common/model/hex.hpp"
 #include "common/model/text.hpp"
 #include "common/os/pid_file.hpp"
 #include "common/os/resolve.hpp"
@@ -79,7 +80,7 @@ void check_directory(const os::ClusterDir& dir, const joining::Token& token) {
 // token is spent on it, so that the join can be repeated.
 tls::Identity key_for(const os::ClusterDir& dir, const joining::Token& token) {
   const os::Path file = dir.host_state() / "joining.pem";
-  const std::string name = joining::to_hex(tls::sha256(token.secret));
+  const std::string name = to_hex(tls::sha256(token.secret));
   if (exists(file)) {
     tls::Identity earlier = joining::read_identity(file, "delete it");
     if (tls::inspect(earlier.certificate).name == name) return earlier;

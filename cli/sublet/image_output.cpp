@@ -15,7 +15,7 @@ using Names = google::protobuf::RepeatedPtrField<std::string>;
 using Rows = std::vector<std::vector<std::string>>;
 
 std::vector<std::string> listed(const Names& names) { return {names.begin(), names.end()}; }
-std::string or_dash(const std::string& text) { return text.empty() ? "-" : printable(text); }
+
 std::string version_of(const pb::ImageVersion& version) { return version.digest().substr(0, 12); }
 
 std::string counted(std::uint64_t count, std::string_view what) {

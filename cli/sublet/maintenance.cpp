@@ -2,6 +2,7 @@
 #include <ctime>
 
 #include "cli/explanation/text.hpp"
+#include "cli/sublet/call.hpp"
 #include "cli/sublet/commands.hpp"
 #include "cli/sublet/json.hpp"
 #include "cli/sublet/moment.hpp"
@@ -17,9 +18,7 @@ pb::Windows send(const os::ClusterDir& dir, pb::MaintenanceCommand::Verb verb, p
   pb::Request request;
   request.mutable_maintenance()->set_verb(verb);
   *request.mutable_maintenance()->mutable_window() = std::move(window);
-  const pb::Reply reply = wire::Client(dir).call(request);
-  for (const std::string& warning : reply.warnings()) warn(warning);
-  return reply.windows();
+  return with_warnings_shown(wire::Client(dir).call(request)).windows();
 }
 
 void show(const pb::Windows& windows, bool json) {

@@ -33,6 +33,8 @@ std::string table(const std::vector<std::vector<std::string>>& rows, std::string
   return text;
 }
 
+std::string or_dash(const std::string& text) { return text.empty() ? "-" : printable(text); }
+
 std::string printable_lines(std::string_view text, std::string_view indent) {
   std::vector<std::string> lines;
   for (const std::string_view line : split(text, '\n')) lines.push_back(printable(line));

@@ -1,6 +1,7 @@
 // `sublet host reboot`. The server does the work, so the command can be left at any time.
 #include <thread>
 
+#include "cli/sublet/call.hpp"
 #include "cli/sublet/commands.hpp"
 #include "cli/sublet/json.hpp"
 #include "common/model/duration.hpp"
@@ -21,9 +22,7 @@ std::string stage_of(const Host& host) { return lower_case(Host::Stage_Name(host
 pb::Rollout send(const os::ClusterDir& dir, pb::RebootCommand command) {
   pb::Request request;
   *request.mutable_reboot() = std::move(command);
-  const pb::Reply reply = wire::Client(dir).call(request);
-  for (const std::string& warning : reply.warnings()) warn(warning);
-  return reply.rollout();
+  return with_warnings_shown(wire::Client(dir).call(request)).rollout();
 }
 
 void show(const pb::Rollout& rollout, bool json) {

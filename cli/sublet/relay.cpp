@@ -1,6 +1,7 @@
 // `sublet relay`: which hosts reach the server through which others.
 #include <fcntl.h>
 
+#include "cli/sublet/call.hpp"
 #include "cli/sublet/commands.hpp"
 #include "cli/sublet/json.hpp"
 #include "cli/torque/mom_hierarchy.hpp"
@@ -16,9 +17,7 @@ constexpr const char* hosts_help = "One host, or several as in gpu1,n[01-16]";
 pb::RelayList send(const os::ClusterDir& dir, pb::RelayCommand command) {
   pb::Request request;
   *request.mutable_relay_command() = std::move(command);
-  const pb::Reply reply = wire::Client(dir).call(request);
-  for (const std::string& warning : reply.warnings()) warn(warning);
-  return reply.relays();
+  return with_warnings_shown(wire::Client(dir).call(request)).relays();
 }
 
 void set(const os::ClusterDir& dir, const std::string& hosts,

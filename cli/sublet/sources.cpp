@@ -23,8 +23,6 @@ pb::SourceList send(const Command::Text& dir, Source source, Verb verb,
   return wire::Client(found_dir(dir)).call(request).sources();
 }
 
-std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
-
 void show_sites(const pb::SourceList& list, bool json) {
   Json entries = Json::array();
   Rows rows{{"SITE", "LINK", "HOSTS", "CPUS", "FREE FOR US", "RUNNING", "QUEUED", "OURS THERE",

@@ -5,6 +5,7 @@
 
 #include "common/os/account.hpp"
 #include "common/os/worker.hpp"
+#include "common/wire/mailbox.hpp"
 
 namespace sublet::accounts {
 namespace {
@@ -44,26 +45,6 @@ Outcome ask_name_service(const Key& key) {
   return {message};
 }
 
-// Nobody waits for the threads, so one may come back when the loop is gone.
-class Mailbox {
- public:
-  explicit Mailbox(wire::EventLoop& loop) : loop_(&loop) {}
-
-  void post(wire::Callback callback) {
-    const std::lock_guard lock(mutex_);
-    if (loop_ != nullptr) loop_->post(std::move(callback));
-  }
-
-  void close() {
-    const std::lock_guard lock(mutex_);
-    loop_ = nullptr;
-  }
-
- private:
-  std::mutex mutex_;
-  wire::EventLoop* loop_;
-};
-
 struct Entry {
   explicit Entry(wire::EventLoop& loop) : deadline(loop) {}
 
@@ -90,7 +71,7 @@ Directory::Answered ignoring_trouble(Directory::Found done) {
 
 struct Directory::State {
   explicit State(wire::EventLoop& events)
-      : loop(events), mailbox(std::make_shared<Mailbox>(loop)) {}
+      : loop(events), mailbox(std::make_shared<wire::Mailbox>(loop)) {}
   ~State() { mailbox->close(); }
 
   void find(const Key& key, Answered done) {
@@ -150,7 +131,7 @@ struct Directory::State {
   }
 
   wire::EventLoop& loop;
-  std::shared_ptr<Mailbox> mailbox;
+  std::shared_ptr<wire::Mailbox> mailbox;
   std::map<Key, Entry> entries;
   std::deque<Key> unasked;
   unsigned threads = 0;

@@ -2,17 +2,11 @@
 
 #include "common/config/server_config.hpp"
 #include "common/config/table_reader.hpp"
+#include "common/os/interfaces.hpp"
 #include "common/os/machine.hpp"
 #include "common/os/tcp.hpp"
 
 namespace sublet::config {
-namespace {
-
-bool is_loopback(const std::string& address) {
-  return address == "::1" || address.starts_with("127.");
-}
-
-}  // namespace
 
 std::string WebConfig::address() const {
   return fmt::format("http{}://{}/", certificate.empty() ? "" : "s",
@@ -33,7 +27,7 @@ std::optional<WebConfig> read_web_config(const os::ClusterDir& dir) {
   table.forbid_the_rest();
 
   if (config.certificate.empty()) table.forbid("key", "it needs a certificate");
-  if (config.certificate.empty() && !is_loopback(config.listen)) {
+  if (config.certificate.empty() && !os::is_loopback(config.listen)) {
     table.forbid("listen",
                  "tokens must not cross a network in the clear; name a certificate and its key, or "
                  "listen on 127.0.0.1");

@@ -21,8 +21,4 @@ std::string format_token(const Token& token);
 // Ignores white space, which mail adds. Its errors never quote the text.
 Token parse_token(std::string_view text);
 
-std::string to_hex(std::string_view bytes);
-// Throws unless it stands for that many bytes.
-std::string from_hex(std::string_view text, std::size_t size);
-
 }  // namespace sublet::joining

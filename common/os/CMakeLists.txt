@@ -6,6 +6,6 @@ sublet_library(sublet_os
 
 # What static programs cannot have: the name service, and Debian's shared spdlog.
 sublet_library(sublet_os_dynamic SOURCES account.cpp daemon.cpp log.cpp resolve.cpp shared_library.cpp
-          systemd.cpp
+          interfaces.cpp systemd.cpp
   USES sublet_os)
 target_link_libraries(sublet_os_dynamic PRIVATE spdlog::spdlog)

@@ -71,7 +71,7 @@ void rotate(std::string file, std::size_t size) {
   if (os::open_journal()) {
     const os::Fd log(
         ::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600));
-    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(log.get(), stream);
+    if (log && ::dup2(log.get(), STDOUT_FILENO) >= 0) ::dup2(STDOUT_FILENO, STDERR_FILENO);
   }
   rotation().set(std::move(file), size);
 }

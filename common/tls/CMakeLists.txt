@@ -1,5 +1,7 @@
+sublet_library(sublet_base64 SOURCES base64.cpp USES sublet_wire OpenSSL::Crypto)
+
 add_library(sublet_tls_objects OBJECT
-  certificate.cpp connector.cpp context.cpp handshake.cpp openssl.cpp raw_keys.cpp)
+  base64.cpp certificate.cpp connector.cpp context.cpp handshake.cpp openssl.cpp raw_keys.cpp)
 target_link_libraries(sublet_tls_objects PRIVATE sublet_wire OpenSSL::SSL)
 
 sublet_library(sublet_tls SOURCES $<TARGET_OBJECTS:sublet_tls_objects> USES sublet_wire OpenSSL::SSL)

@@ -4,6 +4,7 @@
 
 #include "common/model/error.hpp"
 #include "common/model/text.hpp"
+#include "common/tls/base64.hpp"
 #include "common/tls/openssl.hpp"
 
 namespace sublet::tls {
@@ -11,21 +12,6 @@ namespace {
 
 constexpr std::size_t key_size = 32;
 constexpr std::string_view ssh_type = "ssh-ed25519";
-
-std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  text.resize(EVP_EncodeBlock(bytes_of(text), bytes_of(bytes), static_cast<int>(bytes.size())));
-  return text;
-}
-
-// Empty if it is not base64.
-std::string from_base64(std::string_view text) {
-  std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(bytes_of(bytes), bytes_of(text), static_cast<int>(text.size()));
-  const auto padding = static_cast<int>(text.size() - (text.find_last_not_of('=') + 1));
-  bytes.resize(std::max(size - padding, 0));
-  return bytes;
-}
 
 std::string public_half(int type, std::string_view seed) {
   initialise();
@@ -52,7 +38,7 @@ KeyPair wireguard_keys(std::string_view seed) {
 }
 
 std::string wireguard_public_key(std::string_view secret) {
-  return wireguard_keys(from_base64(secret)).shared;
+  return wireguard_keys(from_base64(secret).value_or("")).shared;
 }
 
 // The file is as OpenSSH's PROTOCOL.key has it, with no cipher.
@@ -77,7 +63,7 @@ std::string checked_ssh_key(std::string_view line) {
     fail(Fault::bad_value, "that is a private key; give the file that ends in .pub");
   if (fields.size() < 2 || fields[1].size() > longest_key || printable(fields[0]) != fields[0] ||
       fields[0].find_first_of("=,\"") != std::string_view::npos ||
-      !from_base64(fields[1]).starts_with(ssh_string(fields[0]))) {
+      !from_base64(fields[1]).value_or("").starts_with(ssh_string(fields[0]))) {
     fail(Fault::bad_value, "'{}' is not a public SSH key, such as 'ssh-ed25519 AAAA...'",
          printable(trim(line).substr(0, 40)));
   }

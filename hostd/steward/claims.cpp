@@ -9,6 +9,7 @@
 
 #include "common/model/duration.hpp"
 #include "common/model/text.hpp"
+#include "common/os/clock.hpp"
 #include "common/os/log.hpp"
 #include "common/os/machine.hpp"
 #include "common/steward/protocol.hpp"
@@ -20,10 +21,6 @@ using namespace std::chrono_literals;
 
 // Each takes a descriptor. The host is held long before.
 constexpr std::size_t most_logins = 256;
-
-std::chrono::nanoseconds time_of_day() {
-  return std::chrono::system_clock::now().time_since_epoch();
-}
 
 // The boot, and the process's start within it; empty if there is no such process.
 std::string birth_of(pid_t process) {
@@ -121,7 +118,7 @@ pb::FromHost::Reclaims Claims::to_message() const {
 }
 
 bool Claims::drop_expired() {
-  const std::int64_t now = std::chrono::floor<Seconds>(time_of_day()).count();
+  const std::int64_t now = std::chrono::floor<Seconds>(os::time_now()).count();
   const auto is_over = [now](const auto& claim) {
     if (claim.second == 0 || claim.second > now) return false;
     log::info("the reclaim by {} has run out", claim.first);
@@ -134,7 +131,9 @@ bool Claims::drop_expired() {
 void Claims::await_expiry() {
   std::optional<std::chrono::nanoseconds> delay;
   for (const auto& [user, until] : by_hand_) {
-    if (until != 0) delay = std::min(delay.value_or(1min), Seconds(until) - time_of_day());
+    if (until != 0)
+      delay =
+          std::min<std::chrono::nanoseconds>(delay.value_or(1min), Seconds(until) - os::time_now());
   }
   if (!delay) return expiry_.cancel();
   expiry_.start(*delay, [this] { drop_expired() ? changed(true) : await_expiry(); });

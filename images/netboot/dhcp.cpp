@@ -1,9 +1,7 @@
 #include "images/netboot/dhcp.hpp"
 
-#include <ifaddrs.h>
-#include <netinet/in.h>
-
 #include "common/model/subnet.hpp"
+#include "common/os/interfaces.hpp"
 #include "common/os/machine.hpp"
 #include "common/os/process.hpp"
 #include "images/netboot/keeper.hpp"
@@ -13,15 +11,10 @@ namespace {
 
 constexpr const char* ipxe_folder = "/usr/lib/ipxe";
 
-// Its name, and its address.
-std::pair<std::string, Ipv4> interface_on(const Subnet& subnet) {
-  ifaddrs* list = nullptr;
-  if (::getifaddrs(&list) != 0) os::fail_errno("cannot list the network interfaces");
-  const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> owner(list, ::freeifaddrs);
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
-    const Ipv4 address = ntohl(reinterpret_cast<sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr);
-    if (subnet.contains(address)) return {entry->ifa_name, address};
+os::InterfaceAddress interface_on(const Subnet& subnet) {
+  for (const auto& [interface, address] : os::interface_addresses()) {
+    if (address.find(':') == std::string::npos && subnet.contains(parse_ipv4(address)))
+      return {interface, address};
   }
   fail("{} has no address in {}; give it one, or name a relay that has", os::host_name(),
        to_string(subnet));
@@ -58,8 +51,8 @@ dhcp-boot=tag:!ipxe,tag:efi,snponly.efi
     settings += fmt::format(
         "interface={0}\ndhcp-range=set:net{1},{2},static,{3}\n"
         "dhcp-boot=tag:ipxe,tag:net{1},http://{4}:{5}/boot\n",
-        interface, index++, format_ipv4(subnet.base), format_ipv4(subnet.mask()),
-        format_ipv4(address), service.port());
+        interface, index++, format_ipv4(subnet.base), format_ipv4(subnet.mask()), address,
+        service.port());
     for (const pb::BootService::Lease& lease : network.leases())
       settings += fmt::format("dhcp-host={},{}\n", lease.mac(), lease.ip());
   }

@@ -55,7 +55,10 @@ void start_dnsmasq(const pb::BootService& service) {
     ::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   });
   server.Get("/boot", [](const httplib::Request&, httplib::Response& response) {
-    response.set_content("#!ipxe\nchain /${netX/mac}/script\n", "text/plain");
+    response.set_content(
+        fmt::format("#!ipxe\nchain http://${{next-server}}:{}/${{netX/mac}}/script\n",
+                    service.port()),
+        "text/plain");
   });
   service.server().empty() ? add_origin(server, service) : add_proxy(server, service);
   if (!server.bind_to_port("0.0.0.0", static_cast<int>(service.port())))

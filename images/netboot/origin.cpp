@@ -26,7 +26,7 @@ class Origin {
     return [this, handle](const Request& request, Response& response) {
       const auto bytes = os::try_read_file(plan_file(folder_, request.matches[1]));
       pb::DisklessPlan plan;
-      if (!bytes || !plan.ParseFromString(*bytes) || plan.asker() != request.remote_addr) {
+      if (!bytes || !plan.ParseFromString(*bytes) || !may_ask(request, plan)) {
         response.status = 404;
         return;
       }
@@ -90,6 +90,14 @@ class Origin {
   }
 
  private:
+  bool may_ask(const Request& request, const pb::DisklessPlan& plan) const {
+    if (!plan.is_relayed()) return request.remote_addr == plan.ip();
+    const std::string shown = request.get_header_value(relay_header);
+    const std::string& secret = service_.relay_secret();
+    return shown.size() == secret.size() &&
+           CRYPTO_memcmp(shown.data(), secret.data(), shown.size()) == 0;
+  }
+
   static void put(const driver::SiteFile& file, pb::DisklessPlan::File& planned) {
     planned.set_path(file.path);
     planned.set_contents(file.contents);

@@ -34,7 +34,8 @@ void pass_on(const pb::BootService& service, const Request& request, Response& r
   const http::Response answer =
       http::call({.method = request.method,
                   .url = at_server(service, request),
-                  .headers = {{"Content-Type", "application/octet-stream"}},
+                  .headers = {{"Content-Type", "application/octet-stream"},
+                              {relay_header, service.relay_secret()}},
                   .body = request.body});
   response.status = answer.status;
   response.set_content(answer.body, "application/octet-stream");
@@ -55,7 +56,10 @@ void serve_cached(const pb::BootService& service, const Request& request, Respon
     os::make_directory(cache, 0700);
     drop_the_least_used(cache);
     const os::Fd draft = os::open_file(cache / "draft", O_WRONLY | O_CREAT | O_TRUNC);
-    if (!http::call({.url = at_server(service, request), .sink = draft.get()}).is_good() ||
+    if (!http::call({.url = at_server(service, request),
+                     .headers = {{relay_header, service.relay_secret()}},
+                     .sink = draft.get()})
+             .is_good() ||
         ::fsync(draft.get()) != 0 || images::sha256_of(cache / "draft") != digest)
       fail("the server does not have it");
     fs::rename(cache / "draft", cache / digest);

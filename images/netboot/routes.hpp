@@ -18,6 +18,7 @@ inline std::string machines_path(std::string_view rest) {
   return "/([0-9a-f:]{17})/" + std::string(rest);
 }
 constexpr std::string_view files_path = "files/([0-9a-f]{64})";
+constexpr const char* relay_header = "X-Sublet-Relay";
 
 // On the server, in origin.cpp; and on a relay, in proxy.cpp. `service` must outlive them.
 void add_origin(httplib::Server& server, const pb::BootService& service);

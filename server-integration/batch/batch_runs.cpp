@@ -210,6 +210,9 @@ bool Batch::on_run_report(HostState& host, const Report& report) {
   if (job.record.has_visit()) effects_.visitors.insert(job.number());
   if (*index == 0 && report.ran() && job.record.attempt().started_at() == 0) on_started(job);
   if (ended && report.no_account()) note_missing_account(job, host);
+  // Or the job would have one worker after another rented for it.
+  if (ended && report.no_account() && host.is_rented())
+    job.part(*index).mutable_report()->set_outcome(Report::FAILED_TO_START);
   if (ended) {
     on_part_ended(job, *index);
     return true;

@@ -25,6 +25,10 @@ void check_right(const Settings& settings, const HostState& host, Command::Verb 
 
 void remove_host(Batch& batch, const HostState& host, bool force, const Caller& caller) {
   const std::string& name = host.name();
+  // Its jobs have no other way out if host_timeout is 0.
+  if (host.is_switched() && force && !host.connected && host.power.state == Power::on)
+    return batch.give_up_on(name,
+                            fmt::format("host {} was given up by {}", name, caller.describe()));
   if (host.is_switched())
     fail(Fault::bad_state,
          "host {0} is declared in {1}.toml; edit that, and run `sublet {1} reload`", name,

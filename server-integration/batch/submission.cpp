@@ -3,32 +3,20 @@
 #include <algorithm>
 
 #include "common/model/error.hpp"
-#include "common/model/sealed.hpp"
-#include "common/model/stage.hpp"
 #include "common/model/text.hpp"
 #include "scheduler-hooks/quotas.hpp"
 #include "scheduler-hooks/reasons.hpp"
+#include "server-integration/batch/job_paths.hpp"
+#include "server-integration/batch/submission_checks.hpp"
 
 namespace sublet::server {
 namespace {
 
-constexpr std::size_t longest_job_name = 256;
-constexpr std::size_t longest_path = 4095;
-constexpr std::int64_t latest_start = 253'402'300'800;  // the end of the year 9999
-// What execve() takes for one string, and for all of them with the usual stack limit.
-constexpr Bytes largest_variable = 128 * kibibyte - 2;
-constexpr Bytes largest_environment = 1536 * kibibyte;
-constexpr Bytes largest_options = mebibyte;
-constexpr Bytes largest_indices = 64 * kibibyte;
 // Each of an altered array's tasks has a copy.
 constexpr Bytes largest_altered_array = 16 * kibibyte;
-constexpr Bytes largest_script = 16 * mebibyte;
-constexpr std::ptrdiff_t most_recipients = 32;
 // Each is a line of the node file. A host hangs up on an order that outgrows a message, and gets it
 // again when it comes back.
 constexpr std::uint64_t most_ranks_without_cpu = 16'384;
-
-bool has_null(std::string_view text) { return text.find('\0') != std::string_view::npos; }
 
 void check_caller(const Caller& caller, const Settings& settings) {
   check_submitter(settings, caller);
@@ -61,154 +49,12 @@ Caller in_chosen_group(Caller caller, const pb::JobOptions& options, const Setti
   return caller;
 }
 
-void check_options(const pb::JobOptions& options) {
-  const std::string& name = options.name();
-  if (name.empty() || name.size() > longest_job_name || printable(name) != name ||
-      name.find(' ') != std::string::npos) {
-    fail(Fault::bad_value, "Job_Name: use 1 to {} printable characters, and no blanks",
-         longest_job_name);
-  }
-  if (options.priority() < -1024 || options.priority() > 1023)
-    fail(Fault::bad_value, "Priority: it must be from -1024 to 1023");
-  if (options.kill_delay_s() > longest_kill_delay_s) {
-    fail(Fault::bad_value, "kill_delay: it must be at most {} seconds", longest_kill_delay_s);
-  }
-  if (options.not_before() < 0 || options.not_before() > latest_start)
-    fail(Fault::bad_value, "Execution_Time: that is no date");
-  if (options.mail_points().size() > 16)
-    fail(Fault::bad_value, "Mail_Points: use each letter once");
-  if (std::ranges::count(options.mail_users(), ',') >= most_recipients)
-    fail(Fault::bad_value, "Mail_Users: name at most {} addresses", most_recipients);
-  if (!pb::Interaction_IsValid(options.interaction()) ||
-      !pb::JobOptions::Reach_IsValid(options.reach()))
-    fail(Fault::bad_request, "this server is too old for that request");
-  if (!options.proxy_for().empty())
-    fail(Fault::unauthorized, "nobody may submit for another user here");
-  parse_stages("stagein", options.stage_in());
-  parse_stages("stageout", options.stage_out());
-  if (options.radix() == 1) fail(Fault::bad_value, "job_radix: it must be at least 2");
-  if (options.umask() > 0777) fail(Fault::bad_value, "umask: it must be at most 0777");
-  if (options.arguments().size() > largest_variable / 2 || has_null(options.arguments())) {
-    fail(Fault::bad_value, "job_arguments: they must be text of at most 64kb");
-  }
-  if (options.ByteSizeLong() > largest_options) {
-    fail(Fault::bad_value, "submit_args: the options are longer than {}",
-         format_size(largest_options));
-  }
-}
-
-void check_environment(const wire::Variables& variables) {
-  Bytes total = 0;
-  for (const pb::Variable& variable : variables) {
-    const std::string& name = variable.name();
-    if (name.empty() || name.find('=') != std::string::npos || has_null(name) ||
-        has_null(variable.value())) {
-      fail(Fault::bad_value, "Variable_List: '{}' cannot be a variable", printable(name));
-    }
-    const Bytes size = name.size() + variable.value().size();
-    if (size > largest_variable)
-      fail(Fault::bad_value, "Variable_List: {} is over 128kb; pass it in a file", printable(name));
-    total += size + 2 + sizeof(char*);
-  }
-  if (total > largest_environment) {
-    fail(Fault::bad_value, "Variable_List: the variables are over {}",
-         format_size(largest_environment));
-  }
-}
-
-void check_path(std::string_view attribute, const std::string& path) {
-  if (!path.starts_with('/') || path.size() > longest_path || has_null(path)) {
-    fail(Fault::bad_value, "{}: '{}' is not an absolute path", attribute, printable(path));
-  }
-}
-
 // `-S /bin/zsh@head,/bin/bash` names a shell for one host, and one for the rest.
 std::string choose_shell(const std::string& choices, std::string_view host) {
   for (const std::string_view choice : split(choices, ',')) {
     if (!choices.empty()) check_path("Shell_Path_List", std::string(split(choice, '@')[0]));
   }
   return chosen_from(choices, host);
-}
-
-// Leaves room for ".o" and a number within a file name's 255 bytes, without splitting a character.
-std::string as_file_name(std::string name) {
-  std::ranges::replace(name, '/', '_');
-  std::size_t length = std::min<std::size_t>(name.size(), 230);
-  while (length > 0 && length < name.size() && (name[length] & 0xc0) == 0x80) --length;
-  return name.substr(0, length);
-}
-
-std::string expand(std::string_view path, const std::map<std::string, std::string>& variables) {
-  std::string expanded;
-  while (!path.empty()) {
-    std::size_t taken = 0;
-    for (const auto& [name, value] : variables) {
-      for (const std::string& form : {"${" + name + "}", "$" + name}) {
-        if (taken > 0 || !path.starts_with(form)) continue;
-        expanded += value;
-        taken = form.size();
-      }
-    }
-    if (taken == 0) expanded += path[taken++];
-    path.remove_prefix(taken);
-  }
-  return expanded;
-}
-
-void resolve_paths(pb::JobOptions& options, const Caller& caller, const pb::JobRecord& job,
-                   const Settings& settings) {
-  const JobNumber number = array_of(job.number());
-  const std::string id =
-      fmt::format("{}{}.{}", number, options.array().empty() ? "" : "[]", settings.name);
-  check_path("init_work_dir", options.submit_directory());
-  if (!options.start_directory().empty()) check_path("PBS_O_INITDIR", options.start_directory());
-  const std::string stem = as_file_name(options.name());
-  const auto resolve = [&](std::string_view attribute, const std::string& wish, char stream) {
-    if (job.is_interactive()) return std::string("/dev/null");
-    if (caller.home.empty() && wish.starts_with("$HOME"))
-      fail(Fault::bad_value, "{}: write the path out, since the job is another user's", attribute);
-    std::string path = options.submit_directory();
-    if (!path.ends_with('/')) path += '/';
-    if (!wish.empty()) {
-      path = expand(wish, {{"HOME", caller.home}, {"PBS_JOBID", id}, {"PBS_JOBNAME", stem}});
-    }
-    if (path.ends_with('/')) path += fmt::format("{}.{}{}", stem, stream, number);
-    check_path(attribute, path);
-    return path;
-  };
-  options.set_output_path(resolve("Output_Path", options.output_path(), 'o'));
-  options.set_error_path(resolve("Error_Path", options.error_path(), 'e'));
-}
-
-bool is_beneath(std::string_view path, std::string_view folder) {
-  return folder == "/" || path == folder ||
-         (path.starts_with(folder) && path[folder.size()] == '/');
-}
-
-// A slot that has the host's whole tree does not pass it on to an image.
-std::vector<std::string> folders_at(scheduler::Place place) {
-  std::vector<std::string> folders = place.node().shared_folders;
-  if (place.image != nullptr) std::erase(folders, "/");
-  return folders;
-}
-
-// From an image, the job's output is delivered wherever it belongs.
-std::optional<std::string> warning_of_unshared(const pb::JobOptions& options,
-                                               std::span<const scheduler::Place> places) {
-  for (const std::string* path :
-       {&options.submit_directory(), &options.output_path(), &options.error_path()}) {
-    const auto blind = std::ranges::find_if(places, [&](scheduler::Place place) {
-      return (place.image == nullptr || path == &options.submit_directory()) &&
-             std::ranges::none_of(folders_at(place),
-                                  [&](auto& folder) { return is_beneath(*path, folder); });
-    });
-    if (blind == places.end() || *path == "/dev/null") continue;
-    return fmt::format(
-        "node {} does not share {} with {}, so what the job writes there is lost; it shares {}",
-        blind->node().name, printable(*path), blind->image == nullptr ? "the host" : "its images",
-        folders_at(*blind).empty() ? "nothing" : join(folders_at(*blind), ", "));
-  }
-  return std::nullopt;
 }
 
 std::vector<std::string> warnings_for(const pb::JobOptions& options,
@@ -382,13 +228,6 @@ void check_fits(Submission& submission, const scheduler::ClusterView& cluster,
   }
 }
 
-void check_request(const pb::Submit& request) {
-  check_options(request.options());
-  check_environment(request.environment());
-  if (request.script().size() > largest_script)
-    fail(Fault::bad_request, "the script is over {}", format_size(largest_script));
-}
-
 // `options` has its queue.
 Submission submission_for(const pb::Submit& request, pb::JobOptions options,
                           const ResourceList& resources, const Caller& caller, JobNumber number,
@@ -419,18 +258,6 @@ Submission submission_for(const pb::Submit& request, pb::JobOptions options,
   return submission;
 }
 
-std::optional<std::string> warning_of_sealed(const pb::JobOptions& options, const Caller& caller) {
-  if (caller.inside == 0)
-    return fmt::format("the cluster has its own files, so the job will not find {}",
-                       printable(options.submit_directory()));
-  if (is_beneath(options.output_path(), volume_in_node) || options.output_path() == "/dev/null")
-    return std::nullopt;
-  return fmt::format(
-      "only a volume at {} is the same on all nodes, so the output stays on the node that runs the "
-      "job",
-      volume_in_node);
-}
-
 }  // namespace
 
 void check_feasible(const scheduler::ClusterView& cluster, const scheduler::Shape& shape) {
@@ -444,20 +271,6 @@ std::uint32_t allowed_limit(std::optional<std::uint32_t> wish, const Settings& s
   const auto most = static_cast<std::uint32_t>(settings.server.number("max_slot_limit"));
   if (most > 0 && wish > most) fail(Fault::bad_array, "the server has max_slot_limit = {}", most);
   return wish.value_or(most);
-}
-
-void check_compact(const IndexSet& indices) {
-  if (indices.text().size() > largest_indices)
-    fail(Fault::bad_array, "its indices are too scattered: as ranges, they must fit in {}",
-         format_size(largest_indices));
-}
-
-bool is_mail_address(std::string_view text) {
-  const auto is_safe = [](unsigned char c) {
-    return std::isalnum(c) != 0 ||
-           std::string_view("._-+=@").find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  return !text.empty() && text.size() < 255 && text[0] != '-' && std::ranges::all_of(text, is_safe);
 }
 
 Submission reconsider(const pb::JobRecord& job, const pb::JobDetails& details, const Caller& caller,

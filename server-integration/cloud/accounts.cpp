@@ -1,6 +1,6 @@
 #include "server-integration/cloud/accounts.hpp"
 
-#include "common/joining/token.hpp"
+#include "common/model/hex.hpp"
 #include "common/os/log.hpp"
 #include "common/tls/certificate.hpp"
 #include "server-integration/site/launcher.hpp"
@@ -16,7 +16,7 @@ constexpr std::chrono::hours afterlife{1};
 constexpr Bytes longest_listing = 16 * mebibyte;
 
 std::string key_of(const pb::CloudAccount& account) {
-  return joining::to_hex(tls::sha256(account.SerializeAsString()));
+  return to_hex(tls::sha256(account.SerializeAsString()));
 }
 
 }  // namespace

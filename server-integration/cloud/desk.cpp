@@ -1,6 +1,6 @@
 #include "server-integration/cloud/desk.hpp"
 
-#include "common/joining/token.hpp"
+#include "common/model/hex.hpp"
 #include "common/model/text.hpp"
 #include "common/os/log.hpp"
 #include "common/tls/certificate.hpp"
@@ -18,7 +18,7 @@ constexpr Seconds first_pause{2};
 constexpr Seconds longest_pause{600};
 constexpr Seconds guessed_start_time{60};
 
-std::string random_word(std::size_t bytes) { return joining::to_hex(tls::random_bytes(bytes)); }
+std::string random_word(std::size_t bytes) { return to_hex(tls::random_bytes(bytes)); }
 
 // Its times can change under it.
 bool is_made_alike(pb::CloudConfig::Template one, const pb::CloudConfig::Template& other) {

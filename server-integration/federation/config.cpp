@@ -4,6 +4,7 @@
 #include "common/config/table_reader.hpp"
 #include "common/config/values.hpp"
 #include "common/joining/token.hpp"
+#include "common/model/hex.hpp"
 #include "common/model/job.hpp"
 #include "common/model/text.hpp"
 
@@ -11,12 +12,12 @@ namespace sublet::server {
 namespace {
 
 std::string parse_key(const std::string& text) try {
-  return joining::to_hex(joining::from_hex(text, joining::fingerprint_size));
+  return to_hex(from_hex(text, joining::fingerprint_size));
 } catch (const Error&) {
   fail("it must be the 64 digits that `sublet site key` prints at that site");
 }
 
-const std::string& checked_queue(const std::string& name) {
+std::string checked_queue(const std::string& name) {
   check_queue_name(name);
   return name;
 }

@@ -16,7 +16,8 @@ using scheduler::Place;
 bool serves(const ClusterView& cluster, Place place, const std::string& queue) {
   const scheduler::Node& node = place.node();
   if (place.load().priority == Priority::high || !node.tenant.empty() ||
-      !is_in_service(*place.host, place.slot) || place.host->power.is_off)
+      !is_in_service(*place.host, place.slot) || place.host->power.is_off ||
+      place.host->power.ready_at != Time())
     return false;
   return node.queue.empty() ? !cluster.bound_queues.contains(queue) : node.queue == queue;
 }

@@ -77,7 +77,9 @@ Visitor visitor_for(const Batch& batch, const Job& job, int index, JobContents c
   submit.set_script(std::move(*program.mutable_script()));
   const bool is_share = job.parts().size() > 1;
   for (pb::Variable& variable : *program.mutable_environment()) {
-    if (is_share || !counts_nodes(variable)) *submit.add_environment() = std::move(variable);
+    // With -V from inside another job, there may be stale ones of any value.
+    if (!counts_nodes(variable) || (is_share && parse_unsigned(variable.value())))
+      *submit.add_environment() = std::move(variable);
   }
   if (!is_share) return visitor;
 
@@ -91,15 +93,20 @@ Visitor visitor_for(const Batch& batch, const Job& job, int index, JobContents c
 }
 
 pb::Request submission_of(const Visitor& visitor, const std::string& queue) {
-  // It becomes part of files' names.
+  // It becomes part of files' names, and an argument of root's scripts.
   const auto reference = parse_job_reference(visitor.job_id());
-  if (!reference || visitor.job_id().size() > longest_id ||
-      visitor.job_id().find_first_of("/ ") != std::string::npos ||
-      printable(visitor.job_id()) != visitor.job_id())
+  if (!reference || visitor.job_id().size() > longest_id || !is_plain_name(reference->server) ||
+      visitor.job_id().find('@') != std::string::npos)
     fail(Fault::bad_request, "the job's id is malformed");
   pb::Request request;
   pb::Submit& submit = *request.mutable_submit() = visitor.submit();
   submit.clear_request_id();
+  // Root's prologue gets some of these, and takes them for numbers.
+  for (const pb::Variable& variable : submit.environment()) {
+    if (counts_nodes(variable) && (!visitor.has_share() || !parse_unsigned(variable.value())))
+      fail(Fault::bad_request, "its variable {} is not its own to set",
+           printable(variable.name().substr(0, 50)));
+  }
   *submit.mutable_options() = travelling_options(visitor.submit().options());
   submit.mutable_options()->set_queue(queue);
   submit.mutable_options()->set_mail_points("n");

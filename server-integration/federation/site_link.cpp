@@ -1,6 +1,7 @@
 #include "server-integration/federation/site_link.hpp"
 
 #include "common/joining/token.hpp"
+#include "common/model/hex.hpp"
 #include "common/model/text.hpp"
 #include "common/os/log.hpp"
 #include "common/os/machine.hpp"
@@ -54,7 +55,7 @@ void SiteLink::dial() {
     const Gate::Credentials own = gate_.credentials();
     call_ = std::make_unique<joining::GateCall>(
         loop_, found->numbers, static_cast<std::uint16_t>(site_.port()),
-        tls::Context::pinned_client(joining::from_hex(site_.key(), joining::fingerprint_size),
+        tls::Context::pinned_client(from_hex(site_.key(), joining::fingerprint_size),
                                     tls::site_protocol, own.identity),
         own.petition, patience, std::bind_front(&SiteLink::on_ruling, this));
   };
@@ -111,7 +112,8 @@ void SiteLink::lose(const std::string& why) {
   silence_.cancel();
   pause_ = std::clamp(pause_ * 3 / 2, first_pause, longest_pause);
   next_.start(pause_, [this] { dial(); });
-  if (std::exchange(is_up_, false)) events_.on_lost();
+  const bool is_first_try = !std::exchange(has_failed_, true);
+  if (std::exchange(is_up_, false) || is_first_try) events_.on_lost();
 }
 
 }  // namespace sublet::server

@@ -15,7 +15,7 @@ class SiteLink {
   struct Events {
     // The first on each connection is a snapshot.
     std::function<void(pb::FromSite)> on_message;
-    wire::Callback on_lost;
+    wire::Callback on_lost;  // also if the very first call fails
   };
 
   SiteLink(wire::EventLoop& loop, Gate& gate, SiteConfig site, Events events);
@@ -42,6 +42,7 @@ class SiteLink {
   std::unique_ptr<joining::GateCall> call_;
   std::unique_ptr<wire::Channel> channel_;
   bool is_up_ = false;
+  bool has_failed_ = false;  // ever
   bool awaits_answer_ = false;
   Milliseconds heard_at_{};
   std::string trouble_ = "it is being called";

@@ -6,6 +6,7 @@
 #include "common/config/server_config.hpp"
 #include "common/joining/files.hpp"
 #include "common/joining/token.hpp"
+#include "common/model/hex.hpp"
 #include "common/os/log.hpp"
 #include "common/os/tcp.hpp"
 #include "common/tls/handshake.hpp"
@@ -193,7 +194,7 @@ void Gate::State::admit_site(Id id, const std::string& bytes) {
   try {
     pb::Petition petition;
     if (!petition.ParseFromString(bytes)) fail("the request cannot be read");
-    const std::string key = joining::to_hex(tls::inspect(petition.authority()).fingerprint);
+    const std::string key = to_hex(tls::inspect(petition.authority()).fingerprint);
     site = events.site_with(key);
     if (site.empty()) fail("no [[site]] in its sites.toml has the key {}", key);
     const tls::Certificate shown = tls::inspect(certificate);
@@ -278,7 +279,7 @@ std::string Gate::key_of(const std::string& host) const { return state_->roster.
 const std::string& Gate::name() const { return state_->config.name; }
 
 std::string Gate::site_key() const {
-  return joining::to_hex(tls::inspect(state_->authority.certificate).fingerprint);
+  return to_hex(tls::inspect(state_->authority.certificate).fingerprint);
 }
 
 Gate::Credentials Gate::credentials() {

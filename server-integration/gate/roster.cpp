@@ -3,6 +3,7 @@
 #include "common/config/server_config.hpp"
 #include "common/joining/files.hpp"
 #include "common/joining/token.hpp"
+#include "common/model/hex.hpp"
 #include "common/model/text.hpp"
 
 namespace sublet::server {
@@ -17,7 +18,7 @@ constexpr std::string_view get_another = "get a new one with `sublet server toke
 
 std::int64_t seconds_now() { return tls::now().time_since_epoch().count(); }
 
-std::string hash_of(const std::string& secret) { return joining::to_hex(tls::sha256(secret)); }
+std::string hash_of(const std::string& secret) { return to_hex(tls::sha256(secret)); }
 
 void check_name(const std::string& host) {
   if (!is_plain_name(host) || host.size() > longest_name || parse_unsigned(host)) {
@@ -47,8 +48,10 @@ std::string Roster::invite(const std::string& host, Seconds lifetime) {
   if (lifetime <= Seconds::zero() || lifetime > longest_token_lifetime)
     fail(Fault::bad_value, "a token can last from one second to 365 days");
   pb::StoredRoster changed = roster_;
-  drop_tokens(changed, [](const pb::StoredRoster::Token& token) {
-    return token.expires() + remembrance.count() < seconds_now();
+  drop_tokens(changed, [&](const pb::StoredRoster::Token& token) {
+    // A worker gets one at each start.
+    return token.expires() + remembrance.count() < seconds_now() ||
+           (token.host() == host && !token.spender().empty() && !is_member(host));
   });
   std::string secret = tls::random_bytes(joining::secret_size);
   pb::StoredRoster::Token& token = (*changed.mutable_tokens())[hash_of(secret)];
@@ -89,13 +92,16 @@ void Roster::enrol(const std::string& secret, const std::string& host, const std
 }
 
 // A token that was made for it might be in the same wrong hands as its key.
+// It holds for this server even if it cannot be written.
 void Roster::revoke(const std::string& host) {
-  pb::StoredRoster changed = roster_;
-  if (is_member(host)) changed.mutable_members()->at(host).set_revoked(true);
-  drop_tokens(changed, [&](const pb::StoredRoster::Token& token) {
+  const bool was_member = is_member(host);
+  const std::size_t tokens_before = roster_.tokens().size();
+  if (was_member) roster_.mutable_members()->at(host).set_revoked(true);
+  drop_tokens(roster_, [&](const pb::StoredRoster::Token& token) {
     return token.host() == host && token.spender().empty();
   });
-  commit(std::move(changed));
+  is_unsaved_ |= was_member || roster_.tokens().size() != tokens_before;
+  if (is_unsaved_) commit(roster_);
 }
 
 bool Roster::is_member(const std::string& host) const {
@@ -131,6 +137,7 @@ bool Roster::is_taken(const std::string& host) const {
 void Roster::commit(pb::StoredRoster changed) {
   joining::write_durably(joining::roster_file(dir_), changed.SerializeAsString());
   roster_ = std::move(changed);
+  is_unsaved_ = false;
 }
 
 }  // namespace sublet::server

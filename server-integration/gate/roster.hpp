@@ -28,6 +28,7 @@ class Roster {
 
   os::ClusterDir dir_;
   pb::StoredRoster roster_;
+  bool is_unsaved_ = false;
 };
 
 }  // namespace sublet::server

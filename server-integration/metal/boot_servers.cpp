@@ -1,7 +1,9 @@
 #include "server-integration/metal/boot_servers.hpp"
 
+#include "common/model/hex.hpp"
 #include "common/model/subnet.hpp"
 #include "common/model/text.hpp"
+#include "common/tls/certificate.hpp"
 #include "images/netboot/places.hpp"
 #include "server-integration/site/launcher.hpp"
 #include "server-integration/sources/worker_spec.hpp"
@@ -14,6 +16,7 @@ BootServers::BootServers(const SourceServices& services, const pb::MetalConfig& 
     : services_(services),
       config_(config),
       folder_(services.dir.server_state() / "netboot"),
+      relay_secret_(to_hex(tls::random_bytes(16))),
       own_(services.loop, folder_,
            [dir = services.dir](const std::string& input, const std::stop_token& stop) {
              pb::HookOrder order = helper_order(dir, std::array{std::string("sublet-netboot")},
@@ -29,6 +32,7 @@ const std::string& BootServers::relay_of(const MachineConfig& machine) const {
 pb::BootService BootServers::service_of(const std::string& relay) const {
   pb::BootService service;
   service.set_port(config_.port());
+  service.set_relay_secret(relay_secret_);
   std::map<std::uint32_t, pb::BootService::Network> networks;
   for (const MachineConfig& machine : config_.machines()) {
     if (relay_of(machine) != relay) continue;
@@ -86,9 +90,7 @@ void BootServers::put_plan(const MachineConfig& machine, const pb::ImageVersion&
   *plan.mutable_image() = image;
   plan.set_token(token);
   plan.set_host_config(host_config_for(machine.name(), machine.spec()));
-  plan.set_asker(network.relay().empty()
-                     ? machine.ip()
-                     : services_.batch.find_host(network.relay()).description.link_address());
+  plan.set_is_relayed(!network.relay().empty());
   os::replace_file(netboot::plan_file(folder_, machine.mac()), plan.SerializeAsString());
 }
 

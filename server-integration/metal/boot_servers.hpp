@@ -32,6 +32,7 @@ class BootServers {
   const SourceServices& services_;
   const pb::MetalConfig& config_;
   os::Path folder_;
+  std::string relay_secret_;
   netboot::Keeper own_;
 };
 

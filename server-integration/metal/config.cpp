@@ -22,7 +22,7 @@ os::Path parse_file(const std::string& text, const os::Path& folder) {
   return path;
 }
 
-const std::string& one_line(const std::string& text) {
+std::string one_line(const std::string& text) {
   if (printable(text) != text) fail("it must be one line of plain text");
   return text;
 }

@@ -10,7 +10,7 @@ namespace {
 constexpr const char* entry_kind = "relays";
 constexpr std::size_t deepest = 8;
 
-const std::string& checked(const std::string& name) {
+std::string checked(const std::string& name) {
   if (!is_plain_name(name)) fail(Fault::bad_value, "'{}' is not a host's name", printable(name));
   return name;
 }

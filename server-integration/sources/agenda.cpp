@@ -5,6 +5,8 @@ namespace {
 
 // The time of day may jump, and what keeps an idle host on may end without an event of its own.
 constexpr Seconds longest_sleep{60};
+// A review may write the roster, and an owner's job should not wait for many.
+constexpr std::size_t most_in_one_event = 4;
 
 }  // namespace
 
@@ -31,7 +33,8 @@ void Agenda::review_the_due() {
   services_.on_event(
       [this] {
         std::vector<std::string> due;
-        while (!line_.empty() && line_.begin()->first <= services_.batch.now()) {
+        while (due.size() < most_in_one_event && !line_.empty() &&
+               line_.begin()->first <= services_.batch.now()) {
           due.push_back(line_.extract(line_.begin()).value().second);
           times_.erase(due.back());
         }

@@ -1,12 +1,18 @@
 #include "server-integration/sources/services.hpp"
 
+#include "common/os/log.hpp"
+
 namespace sublet::server {
 
 void SourceServices::cut_off(const std::string& host, const std::string& why) const {
   const bool was_connected = links.is_connected(host);
   links.expel(host, why);
   if (was_connected && batch.hosts().at(host).connected) batch.host_disconnected(host, why);
-  if (gate) gate->revoke(host);
+  try {
+    if (gate) gate->revoke(host);
+  } catch (const Error& error) {  // the next invitation writes it, or fails
+    log::warning("{}", error.what());
+  }
   on_roster_change();
 }
 

@@ -1,5 +1,6 @@
 #include "server-integration/web/desk.hpp"
 
+#include "common/os/clock.hpp"
 #include "common/os/log.hpp"
 #include "common/os/tcp.hpp"
 #include "server-integration/logins/proofs.hpp"
@@ -11,10 +12,6 @@ namespace {
 
 constexpr Seconds longest_pause{60};
 constexpr Milliseconds pause_between_nudges{100};
-
-Time time_now() {
-  return std::chrono::duration_cast<Time>(std::chrono::system_clock::now().time_since_epoch());
-}
 
 pb::WebAnswer answer_with(pb::Reply reply) {
   pb::WebAnswer answer;
@@ -183,7 +180,7 @@ void WebDesk::negotiate(const pb::WebCall& call, const Answer& answer) {
                                       .from = Caller::From::network,
                                       .host = events_.name_at(call.address()),
                                       .principal = login.principal},
-                                     time_now()));
+                                     os::time_now()));
         authenticate(again, [=, token = again.token()](pb::WebAnswer whole) {
           whole.mutable_user()->set_token(token);
           whole.mutable_user()->set_answer(login.answer);
@@ -204,7 +201,7 @@ void WebDesk::negotiate(const pb::WebCall& call, const Answer& answer) {
 // The account is looked up anew, so that a change of groups counts, and a name that has gone to
 // another user does not.
 void WebDesk::authenticate(const pb::WebCall& call, const Answer& answer) {
-  const auto found = tokens_.find(call.token(), time_now());
+  const auto found = tokens_.find(call.token(), os::time_now());
   if (!found) {
     refusals_.write(call.address(), "its token for the web is not valid");
     return answer(turn_away("the token is unknown, revoked or expired; `sublet token` makes one"));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/model/hex.hpp"
 #include "common/model/text.hpp"
 #include "common/tls/certificate.hpp"
 
@@ -19,10 +20,7 @@ constexpr Seconds longest_life = std::chrono::days(366);
 constexpr Seconds loan_time = std::chrono::minutes(10);
 
 std::string make_secret() {
-  std::string secret(prefix);
-  for (const char byte : tls::random_bytes(id_length / 2 + 24))
-    secret += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-  return secret;
+  return std::string(prefix) + to_hex(tls::random_bytes(id_length / 2 + 24));
 }
 
 std::string id_of(const std::string& secret) {

@@ -2,8 +2,8 @@
 
 #include <regex>
 
-#include "common/http/base64.hpp"
 #include "common/os/process.hpp"
+#include "common/tls/base64.hpp"
 
 namespace sublet::test {
 namespace {
@@ -37,7 +37,7 @@ bool is_valid(const Json& server) {
   }
   const std::string data = server.value("user_data", "");
   return server.contains("name") && server.contains("imageRef") &&
-         server.value("flavorRef", "") == "42" && data.size() <= 65535 && http::from_base64(data);
+         server.value("flavorRef", "") == "42" && data.size() <= 65535 && tls::from_base64(data);
 }
 
 }  // namespace
@@ -157,7 +157,7 @@ void OpenStack::create(const Request& request, Response& response) {
   if (fate == Fate::joins || fate == Fate::reply_is_held) {
     os::Pipe input = os::make_pipe();
     os::write_all(input.write.get(),
-                  http::from_base64(wish["user_data"].get<std::string>()).value());
+                  tls::from_base64(wish["user_data"].get<std::string>()).value());
     input.write = {};
     os::run({.arguments = {command_, "create", wish["name"]}, .descriptors = {input.read.get()}});
   }

@@ -72,6 +72,43 @@ TEST_F(Pools, NeverDeleteAWorkerUnderItsJobThoughTheyAreGone) {
   EXPECT_NE(attempt("pbsnodes burst-1").status, 0);
 }
 
+TEST_F(Pools, GiveUpTheJobsOfADeadWorkerAtAManagersWord) {
+  as_root("qmgr -c 'set server host_timeout = 0'");
+  configure(local("burst", "max = 1"));
+  const std::string job = start_on_a_worker();
+  as_root("kill -9 $(cat i/*/hostd.pid)");
+  await_slot("burst-1", "down");
+  as_root("SUBLET_DIR=$(echo $PWD/i/*) sublet down; rm -r i/*; sublet host remove --force burst-1");
+  open_gate("end");
+  EXPECT_EQ(exit_status(job), "0");
+  EXPECT_EQ(attribute(job, "start_count"), "2");
+}
+
+TEST_F(Pools, AreNotRentedWholeForAUserWhomTheyDoNotKnow) {
+  become("");
+  write("setup", "grep -v alice /etc/passwd >passwd-$$ && mount --bind passwd-$$ /etc/passwd\n");
+  const std::string apart =
+      site_script("apart", fmt::format("exec unshare --mount {} \"$@\"", command()));
+  configure(pool("burst", fmt::format("max = 9\ncommand = '{}'\nsetup = '{}/setup'", apart,
+                                      directory().string())));
+  become("alice");
+  const std::string job = submit("true");
+  EXPECT_THAT(await_state(job, "H")["comment"], HasSubstr("alice"));
+  await_instances(3);
+}
+
+TEST_F(Pools, OutlastARosterThatCannotBeWritten) {
+  configure(local("burst", "max = 1\nidle_time = 1"));
+  const std::string job = start_on_a_worker();
+  as_root("mv cluster/server/roster kept && mkdir cluster/server/roster");
+  open_gate("end");
+  await_instances(0);
+  const std::string next = submit("true");
+  await_listed("roster");
+  as_root("rmdir cluster/server/roster && sublet cloud retry burst");
+  EXPECT_EQ(exit_status(next), "0");
+}
+
 TEST_F(Pools, GiveEachWorkerATokenThatWorksOnce) {
   configure(local("burst", "min = 1\nmax = 1"));
   await_slot("burst-1", "free");

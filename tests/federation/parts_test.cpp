@@ -93,7 +93,11 @@ TEST(Visitors, GetNothingThatWouldReachIntoTheSite) {
   granted.set_reach(pb::JobOptions::HOME);
   EXPECT_EQ(submission_of(visitor, "guests").submit().options().SerializeAsString(),
             granted.SerializeAsString());
-  for (const char* id : {"7./../../etc", "", "7.a\nb"}) {
+  Visitor forger = visitor;
+  forger.mutable_share();
+  wire::append(*forger.mutable_submit()->mutable_environment(), "PBS_NP", "a[$(id)]");
+  EXPECT_THROW(submission_of(forger, "guests"), Error);
+  for (const char* id : {"7./../../etc", "", "7.a\nb", "7.$(id)", "7.a@/b"}) {
     visitor.set_job_id(id);
     EXPECT_THROW(submission_of(visitor, "guests"), Error) << id;
   }

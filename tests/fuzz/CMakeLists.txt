@@ -26,7 +26,7 @@ set(parsers
   cli/torque/qsub/settings.cpp cli/torque/qsub/submission.cpp cli/torque/qsub/submitter.cpp
   cli/torque/qsub/variables.cpp
   common/accounts/directory.cpp common/driver/guest_network.cpp common/driver/host_mounts.cpp
-  common/driver/tenancy.cpp common/http/base64.cpp
+  common/driver/tenancy.cpp common/tls/base64.cpp
   common/joining/token.cpp common/os/account.cpp common/os/log.cpp
   common/os/systemd.cpp common/steward/protocol.cpp common/tls/openssl.cpp common/tls/raw_keys.cpp
   common/wire/convert.cpp common/wire/event_loop.cpp common/wire/framing.cpp
@@ -35,6 +35,7 @@ set(parsers
   images/making/children.cpp images/making/draft.cpp images/making/progress.cpp
   images/making/scratch.cpp
   scheduler-hooks/policy.cpp
+  server-integration/batch/attribute_tables.cpp
   server-integration/batch/attributes.cpp server-integration/batch/job.cpp
   server-integration/batch/licence_probe.cpp
   server-integration/batch/settings.cpp server-integration/site/facts.cpp

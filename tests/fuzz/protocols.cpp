@@ -7,10 +7,10 @@
 #include "common/driver/guest_network.hpp"
 #include "common/driver/host_mounts.hpp"
 #include "common/driver/tenancy.hpp"
-#include "common/http/base64.hpp"
 #include "common/joining/token.hpp"
 #include "common/model/text.hpp"
 #include "common/steward/protocol.hpp"
+#include "common/tls/base64.hpp"
 #include "common/wire/framing.hpp"
 #include "tests/fuzz/area.hpp"
 #include "vm-slots/files/session.hpp"
@@ -104,8 +104,8 @@ void file_requests(std::string_view bytes) {
 }
 
 void web_target(std::string_view bytes) {
-  require(http::from_base64(http::to_base64(bytes)) == bytes, "base64 keeps every byte");
-  http::from_base64(bytes);
+  require(tls::from_base64(tls::to_base64(bytes)) == bytes, "base64 keeps every byte");
+  tls::from_base64(bytes);
   for (const std::string& segment : web::parse_target(bytes).path)
     require(!segment.empty(), "no segment is empty");
 }

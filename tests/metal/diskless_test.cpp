@@ -16,7 +16,7 @@ constexpr const char* unpacked = "/var/cache/sublet-tests/site/root";
 class Diskless : public MetalTest {
  protected:
   void SetUp() override {
-    ::setenv("SUBLET_TEST_SLOWDOWN", "6", 0);
+    ::setenv("SUBLET_TEST_SLOWDOWN", "4", 0);
     MetalTest::SetUp();
     if (IsSkipped()) return;
     REQUIRE(os::find_program("ipmi_sim") && os::find_program("ipmitool"),
@@ -26,7 +26,8 @@ class Diskless : public MetalTest {
 
   void TearDown() override {
     if (HasFailure())
-      std::cout << attempt("sublet metal list; tail -n 60 console.log ganesha.log").output;
+      std::cout
+          << attempt_on(server(), "sublet metal list; tail -n 60 console.log ganesha.log").output;
     attempt_on(server(), "for file in *.pid; do kill -9 $(cat $file); done");
     MetalTest::TearDown();
   }
@@ -58,13 +59,13 @@ user 2 true "admin" "secret" admin 10 md5
     write("ganesha.conf", fmt::format(R"(
 NFS_CORE_PARAM {{ Protocols = 4; Enable_NLM = false; Enable_RQUOTA = false; Plugins_Dir = "{1}/usr/lib/x86_64-linux-gnu/ganesha"; }}
 NFS_KRB5 {{ Active_krb5 = false; }}
-NFSV4 {{ Graceless = true; Only_Numeric_Owners = true; RecoveryRoot = "{0}/recovery"; }}
+NFSV4 {{ Graceless = true; Only_Numeric_Owners = true; UseGetpwnam = true; RecoveryRoot = "{0}/recovery"; }}
 EXPORT {{ Export_Id = 1; Path = "{0}"; Pseudo = /work; Access_Type = RW; SecType = sys; FSAL {{ Name = VFS; }} }}
 )",
                                       directory().string(), unpacked));
     shell(fmt::format(
         "LD_LIBRARY_PATH={0}/usr/lib/ganesha:{0}/usr/lib/x86_64-linux-gnu {0}/usr/bin/ganesha.nfsd "
-        "-f ganesha.conf -L $PWD/ganesha.log -p $PWD/ganesha.pid",
+        "-f $PWD/ganesha.conf -L $PWD/ganesha.log -p $PWD/ganesha.pid",
         unpacked));
     wait_until("NFS is served", [this] {
       return read("ganesha.log").find("NFS SERVER INITIALIZED") != std::string::npos;

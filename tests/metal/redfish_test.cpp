@@ -214,7 +214,12 @@ TEST_F(Metal, GetsItsFilesFromItsRelayOnceThatIsBack) {
   await_power("set-aside");
   EXPECT_THAT(listed("note"), HasSubstr("the daemon of host rack is not connected"));
   shell_on("rack", "sublet up");
-  EXPECT_EQ(boot(1), "two");
+  const pb::DisklessPlan plan = load(1);
+  for (const char* asked : {"testhost", "rack"}) {
+    boot_server = asked;
+    EXPECT_NE(attempt_on("rack", curl("plan")).status, 0) << "a user of the relay gets the token";
+  }
+  EXPECT_EQ(join_by(plan).status, 0);
   EXPECT_EQ(exit_status(job), "0");
   EXPECT_EQ(shell_on("rack", "ls $SUBLET_DIR/host/netboot/cache | wc -l"), "2");
   EXPECT_EQ(shell_on("rack", "ss -Huln sport = :67 | wc -l"), "1");

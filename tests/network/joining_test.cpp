@@ -5,6 +5,7 @@
 #include "common/joining/files.hpp"
 #include "common/joining/gate_call.hpp"
 #include "common/joining/token.hpp"
+#include "common/model/hex.hpp"
 #include "common/model/text.hpp"
 #include "common/os/pid_file.hpp"
 #include "common/os/tcp.hpp"
@@ -126,7 +127,7 @@ TEST_F(Joining, SecretsStayWithTheirOwner) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(directory())) {
     if (!entry.is_regular_file()) continue;
     const std::string contents = os::read_file(entry);
-    EXPECT_EQ(count(contents, secret) + count(contents, joining::to_hex(secret)), 0) << entry;
+    EXPECT_EQ(count(contents, secret) + count(contents, to_hex(secret)), 0) << entry;
   }
   become("alice");
   EXPECT_EQ(attempt("grep -rls -D skip 'PRIVATE KEY' cluster cluster-n1").output, "");

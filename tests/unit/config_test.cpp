@@ -136,7 +136,9 @@ TEST(HostConfig, GivesTheBuiltInSlotsAPoolUnlessTheyAreNative) {
 TEST(HostConfig, TakesEveryExample) {
   int examples = 0;
   for (const auto& file : std::filesystem::directory_iterator(SUBLET_SOURCE "/examples")) {
-    if (file.path().extension() != ".toml") continue;
+    if (file.path().extension() != ".toml" ||
+        os::read_file(file).find("[[slot]]") == std::string::npos)
+      continue;
     EXPECT_EQ(load_config(file.path()).slots.size(), 2) << file.path();
     ++examples;
   }

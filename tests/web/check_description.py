@@ -21,7 +21,7 @@ OPENAPI_SCHEMA = Path("/usr/share/openapi-specification/schemas/v3.0/schema.json
 IN_PATHS = {"host": "n1", "cluster": "demo", "class": "Linux_ClusterHost", "name": "n1",
             "association": "Linux_ExecutionHost"}
 BODIES = {
-    "submitJob": json.dumps({"script": "true", "options": ["-h"]}),
+    "submitJob": json.dumps({"script": "sleep 1000", "options": ["-h"]}),
     "callCim": '<CIM><MESSAGE ID="1"><SIMPLEREQ><IMETHODCALL NAME="EnumerateClassNames"/>'
                "</SIMPLEREQ></MESSAGE></CIM>"}
 

@@ -69,8 +69,9 @@ export function jobActions(job, me) {
   if (me.read_only || (job.user !== me.name && !me.operator) || "CE".includes(job.state)) return null;
   const path = `jobs/${encodeURIComponent(job.id)}`;
   const name = `job ${shortId(job.id)}`;
+  const fate = "RS".includes(job.state) ? "is ended, and its work so far is lost" : "will never run";
   const remove = () => confirm(`Delete ${name}?`, "Delete",
-    h("p", {}, `“${job.name}” of ${job.user} ${"RS".includes(job.state) ? "is ended, and its work so far is lost" : "will never run"}.`),
+    h("p", {}, `“${job.name}” of ${job.user} ${fate}.`),
     () => act("DELETE", path, `Deleted ${name}.`));
   return h("div.buttons", {},
     "QW".includes(job.state) && button("Hold", name, () => act("POST", `${path}/hold`, `Held ${name}.`)),

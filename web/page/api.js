@@ -70,3 +70,18 @@ export async function watch(signal, onChange) {
   const reader = /** @type {ReadableStream<Uint8Array>} */ (response.body).getReader();
   while (!(await reader.read()).done) onChange();
 }
+
+/**
+ * Keeps the latest good answer for that long, unless the key changes.
+ * @param {number} milliseconds
+ */
+export function remembering(milliseconds) {
+  let last = { key: "", until: 0, answer: Promise.resolve(/** @type {any} */ (null)) };
+  return (/** @type {string} */ key, /** @type {() => Promise<any>} */ ask) => {
+    if (last.key !== key || Date.now() > last.until) {
+      const fresh = (last = { key, until: Date.now() + milliseconds, answer: ask() });
+      fresh.answer.catch(() => (fresh.until = 0));
+    }
+    return last.answer;
+  };
+}

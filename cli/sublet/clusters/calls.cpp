@@ -1,5 +1,6 @@
 #include "cli/sublet/clusters/calls.hpp"
 
+#include "cli/sublet/call.hpp"
 #include "cli/sublet/output.hpp"
 #include "common/model/text.hpp"
 
@@ -11,9 +12,7 @@ pb::Reply ask(wire::Client& client, pb::ClusterCommand::Verb verb, const std::st
   command.set_name(name);
   pb::Request request;
   *request.mutable_cluster_command() = std::move(command);
-  pb::Reply reply = client.call(std::move(request));
-  for (const std::string& warning : reply.warnings()) warn(warning);
-  return reply;
+  return with_warnings_shown(client.call(std::move(request)));
 }
 
 pb::Reply ask(const Command::Text& dir, pb::ClusterCommand::Verb verb, const std::string& name,

@@ -17,8 +17,6 @@ Texts texts(const google::protobuf::RepeatedPtrField<std::string>& field) {
   return {field.begin(), field.end()};
 }
 
-std::string or_dash(const std::string& text) { return text.empty() ? "-" : printable(text); }
-
 // Groups have an @ before their names.
 std::string people(Texts users, const google::protobuf::RepeatedPtrField<std::string>& groups) {
   for (const std::string& group : groups) users.push_back("@" + group);

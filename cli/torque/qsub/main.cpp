@@ -59,7 +59,7 @@ may also stand in "#PBS" lines before the script's first command.
   -M ADDRESS,...      to whom (default: you)
   -W group_list=NAME  run with another of your groups as the first
   -P USER[:GROUP]     for root and gateways: submit it as that user's
-  -A ACCOUNT          a label for the accounting log
+  -A ACCOUNT          a label for the accounting log, or a cloud's tenant
   -b SECONDS          how long to wait for a server that is away (default: 10)
   -C PREFIX           the prefix of directives (default: $PBS_DPREFIX, or #PBS)
   -z                  do not print the id

@@ -6,9 +6,9 @@
 
 #include <csignal>
 
-#include "common/http/base64.hpp"
 #include "common/model/text.hpp"
 #include "common/os/cluster_dir.hpp"
+#include "common/tls/base64.hpp"
 #include "server-integration/cloud/openstack/session.hpp"
 
 namespace sublet::openstack {
@@ -55,7 +55,7 @@ void create(Session& session, const std::string& name) {
   Json server{{"name", name},
               {"imageRef", setting("SUBLET_IMAGE")},
               {"flavorRef", flavor_id(session, setting("SUBLET_FLAVOR"))},
-              {"user_data", http::to_base64(os::read_all(STDIN_FILENO))}};
+              {"user_data", tls::to_base64(os::read_all(STDIN_FILENO))}};
   const auto add_each = [&server](const char* variable, const char* list, const char* key) {
     const std::string items = setting(variable);
     for (const std::string_view item : split(items, ',')) {

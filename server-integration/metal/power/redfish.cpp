@@ -1,9 +1,9 @@
 // Redfish (DMTF DSP0266), with basic authentication.
 #include <nlohmann/json.hpp>
 
-#include "common/http/base64.hpp"
 #include "common/http/client.hpp"
 #include "common/model/text.hpp"
+#include "common/tls/base64.hpp"
 #include "server-integration/metal/power/controller.hpp"
 
 namespace sublet::power {
@@ -27,7 +27,7 @@ class Redfish : public Controller {
       : is_uefi_(settings.is_uefi()),
         options_{.authority = settings.ca_file(),
                  .checks_certificate = !settings.skips_certificate()},
-        login_("Basic " + http::to_base64(settings.user() + ":" + password)) {
+        login_("Basic " + tls::to_base64(settings.user() + ":" + password)) {
     const std::string url = http::parse_url(settings.redfish());
     origin_ = url.substr(0, url.find("/redfish/"));
     system_ = url.size() > origin_.size() && url.find("/Systems/") != std::string::npos

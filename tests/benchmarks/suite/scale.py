@@ -127,4 +127,4 @@ def web(system: Sublet, sizes: Sizes) -> Figures:
             times[name].append(1000 * seconds_for(partial(fetch, path)))
         time.sleep(0.25)
     figures = {f"web_{name}_ms": statistics.median(each) for name, each in times.items()}
-    return figures | {"web_worst_ms": max(map(max, times.values()))}
+    return figures | {"web_worst_ms": max(max(each) for each in times.values())}

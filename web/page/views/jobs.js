@@ -1,5 +1,5 @@
 import { jobActions } from "../actions.js";
-import { get } from "../api.js";
+import { get, remembering } from "../api.js";
 import { h } from "../dom.js";
 import { counted, duration, moment, number, shortId, size } from "../format.js";
 import {
@@ -50,14 +50,14 @@ function explanation(why) {
 }
 
 // A forecast costs the server up to two seconds, so it is not asked for at each change.
-let lastWhy = { key: "", until: 0, answer: /** @type {Why | null} */ (null) };
+const recentWhy = remembering(8000);
 
-/** @param {Job} job */
-async function whyOf(job) {
-  const key = `${job.id} ${job.state}`;
-  if (lastWhy.key !== key || Date.now() > lastWhy.until)
-    lastWhy = { key, answer: await get(`jobs/${encodeURIComponent(job.id)}/why`), until: Date.now() + 8000 };
-  return /** @type {Why} */ (lastWhy.answer);
+/**
+ * @param {Job} job
+ * @returns {Promise<Why>}
+ */
+function whyOf(job) {
+  return recentWhy(`${job.id} ${job.state}`, () => get(`jobs/${encodeURIComponent(job.id)}/why`));
 }
 
 /** @param {Place} place */

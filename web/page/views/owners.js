@@ -1,16 +1,15 @@
-import { get } from "../api.js";
+import { get, remembering } from "../api.js";
 import { h } from "../dom.js";
 import { counted, delay, number } from "../format.js";
 import { badge, card, cpuBar, empty, figure, heading } from "../parts.js";
 import { speedOf, timeline } from "./reclaims.js";
 
 // The server reads a month of its accounting log for this.
-let lastUsage = { until: 0, rows: /** @type {OwnersUsage[]} */ ([]) };
+const recentUsage = remembering(30000);
 
+/** @returns {Promise<OwnersUsage[]>} */
 async function usageByOwner() {
-  if (Date.now() > lastUsage.until)
-    lastUsage = { rows: (await get("usage", { by: "owner" })).rows, until: Date.now() + 30000 };
-  return lastUsage.rows;
+  return (await recentUsage("all", () => get("usage", { by: "owner" }))).rows;
 }
 
 /** @param {number} hours */

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace sublet::http {
+namespace sublet::tls {
 
 std::string to_base64(std::string_view bytes);
 std::optional<std::string> from_base64(std::string_view text);
 
-}  // namespace sublet::http
+}  // namespace sublet::tls

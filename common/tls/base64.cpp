@@ -1,17 +1,12 @@
-#include "common/http/base64.hpp"
+#include "common/tls/base64.hpp"
 
 #include <openssl/evp.h>
 
 #include <vector>
 
-namespace sublet::http {
-namespace {
+#include "common/tls/openssl.hpp"
 
-const unsigned char* bytes_of(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
-
-}  // namespace
+namespace sublet::tls {
 
 std::string to_base64(std::string_view bytes) {
   std::vector<unsigned char> text((bytes.size() + 2) / 3 * 4 + 1);
@@ -27,4 +22,4 @@ std::optional<std::string> from_base64(std::string_view text) {
   return std::string(bytes.begin(), bytes.begin() + size - padding);
 }
 
-}  // namespace sublet::http
+}  // namespace sublet::tls
