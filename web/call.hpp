@@ -55,7 +55,7 @@ struct Call {
   std::size_t limit() const { return number("limit", 100, 1, 1000); }
 
   template <class Value>
-  Value field(const std::string& name, std::string_view kind, Value usual = {}) const {
+  Value field(const std::string& name, std::string_view kind, const Value& usual = {}) const {
     try {
       return body.contains(name) ? body.at(name).get<Value>() : usual;
     } catch (const Json::exception&) {

@@ -101,7 +101,10 @@ pb::Offer make_offer(const Batch& batch, const std::string& queue) {
       if (room.cpus > best.back().second.cpus) best.back() = {place, room};
     }
   }
-  std::ranges::stable_sort(best, std::greater(), [](auto& entry) { return entry.second.cpus; });
+  std::ranges::sort(best, [](auto& one, auto& other) {
+    return std::tie(other.second.cpus, one.first.host->name) <
+           std::tie(one.second.cpus, other.first.host->name);
+  });
   best.resize(std::min<std::size_t>(best.size(), most_nodes_offered));
   for (const auto& [place, room] : best) *offer.add_nodes() = describe(batch, place, room);
   return offer;

@@ -99,7 +99,7 @@ TEST_F(Pools, AreNotRentedWholeForAUserWhomTheyDoNotKnow) {
 
 TEST_F(Pools, OutlastARosterThatCannotBeWritten) {
   configure(local("burst", "max = 1\nidle_time = 1"));
-  const std::string job = start_on_a_worker();
+  start_on_a_worker();
   as_root("mv cluster/server/roster kept && mkdir cluster/server/roster");
   open_gate("end");
   await_instances(0);

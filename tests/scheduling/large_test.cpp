@@ -58,7 +58,7 @@ class LargeCluster : public Scheduling {
   static constexpr unsigned hosts = 60;
 
  private:
-  std::mt19937 random_{hosts};
+  std::mt19937 random_{hosts};  // NOLINT(bugprone-random-generator-seed): to be repeatable
 };
 
 TEST_F(LargeCluster, FindsRoomWheneverWeighingEveryHostWould) {

@@ -124,7 +124,7 @@ TEST_F(Api, PagesThroughJobsAndFiltersThem) {
 TEST_F(Api, StreamsEventsAndGoesOnWhereAStreamEnded) {
   open();
   listen("first");
-  const std::string job = submit("true");
+  submit("true");
   await_text("first", R"("event":"ended")");
   EXPECT_EQ(shell("sed -n 's/^data: //p' first | jq -r '.event // empty' | xargs"),
             "queued started ended");

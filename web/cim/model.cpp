@@ -319,6 +319,7 @@ std::vector<Name> Model::partners(const Association& association, const Name& se
   const Kind kind = association.ends[0].kind;
   const auto named = [kind](const auto& keys) {
     std::vector<Name> found;
+    found.reserve(keys.size());
     for (const std::string& key : keys) found.push_back({kind, key});
     return found;
   };

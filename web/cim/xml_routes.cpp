@@ -278,8 +278,9 @@ class Operation {
 Response operate(const Call& call) {
   const XmlRequest request = parse_xml_request(call.request.body);
   pugi::xml_document document;
-  const Node message = add(add(document, "CIM", {{"CIMVERSION", "2.0"}, {"DTDVERSION", "2.0"}}),
-                           "MESSAGE", {{"ID", request.id}, {"PROTOCOLVERSION", "1.0"}});
+  const Node message =
+      add(add(document.root(), "CIM", {{"CIMVERSION", "2.0"}, {"DTDVERSION", "2.0"}}), "MESSAGE",
+          {{"ID", request.id}, {"PROTOCOLVERSION", "1.0"}});
   Node response =
       add(add(message, "SIMPLERSP"), request.is_intrinsic ? "IMETHODRESPONSE" : "METHODRESPONSE",
           {{"NAME", request.method}});

@@ -62,9 +62,8 @@ http::Response Session::send(const http::Request& request, bool may_repeat) cons
   for (int tries = 1;; ++tries, pause *= 2) {
     try {
       http::Response response = http::call(request, credentials_.http);
-      if (tries == most_tries ||
-          !(asks_for_a_pause(response) || (may_repeat && response.status >= 500)))
-        return response;
+      const bool may_pass = asks_for_a_pause(response) || (may_repeat && response.status >= 500);
+      if (tries == most_tries || !may_pass) return response;
       const auto wish = parse_unsigned(response.headers["retry-after"]).value_or(0);
       pause = std::max<Milliseconds>(pause,
                                      Seconds(std::min<std::uint64_t>(wish, longest_pause.count())));
