@@ -28,7 +28,7 @@ std::string parse_pool_name(const std::string& text) {
 
 void read_account(TableReader& table, const os::Path& folder, pb::CloudAccount& account) {
   table.text("openstack", [&](auto& text) {
-    const os::Path credentials = config::parse_path(text, folder);
+    const os::Path credentials = parse_file(text, folder);
     os::read_secret_file(credentials);
     account.set_is_openstack(true);
     account.add_command("sublet-openstack");
@@ -96,7 +96,7 @@ CloudPool read_pool(TableReader& table, const os::Path& folder) {
   read_account(table, folder, *workers.mutable_account());
   const std::set<std::string> given = read_instance_keys(table, workers);
   table.text("setup", [&](auto& text) {
-    workers.set_setup(with_unix_lines(os::read_file(config::parse_path(text, folder))));
+    workers.set_setup(with_unix_lines(os::read_file(parse_file(text, folder))));
     if (shell_quote(workers.setup()).size() > largest_setup ||
         workers.setup().find('\0') != std::string::npos)
       fail("it must be a shell script of at most {}", format_size(largest_setup));

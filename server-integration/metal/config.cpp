@@ -16,12 +16,6 @@ using Network = pb::MetalConfig::Network;
 constexpr std::uint16_t usual_port = 15581;
 constexpr std::uint16_t ipmi_port = 623;
 
-os::Path parse_file(const std::string& text, const os::Path& folder) {
-  os::Path path = config::parse_path(text, folder);
-  if (!is_regular_file(path)) fail("{} is not a file", path.string());
-  return path;
-}
-
 std::string one_line(const std::string& text) {
   if (printable(text) != text) fail("it must be one line of plain text");
   return text;

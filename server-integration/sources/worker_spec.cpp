@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "common/config/server_config.hpp"
 #include "common/config/values.hpp"
 #include "common/model/job.hpp"
 #include "common/model/slot.hpp"
@@ -20,6 +21,13 @@ std::uint64_t parse_wait(const std::string& text) {
 }
 
 }  // namespace
+
+os::Path parse_file(const std::string& text, const os::Path& folder) {
+  os::Path path = config::parse_path(text, folder);
+  if (std::error_code ignored; !is_regular_file(path, ignored))
+    fail("{} is not a file", path.string());
+  return path;
+}
 
 pb::WorkerSpec default_worker_spec() {
   pb::WorkerSpec spec;

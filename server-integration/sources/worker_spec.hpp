@@ -8,6 +8,9 @@
 
 namespace sublet::server {
 
+// Throws unless it is a regular one, which can be read without waiting.
+os::Path parse_file(const std::string& text, const os::Path& folder);
+
 pb::WorkerSpec default_worker_spec();
 // All but the driver and `bootable`.
 void read_worker_keys(config::TableReader& table, pb::WorkerSpec& spec);

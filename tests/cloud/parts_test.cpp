@@ -32,7 +32,7 @@ TEST(CloudFile, SaysWhatIsWrongAndWhere) {
            {whole + "min = 3", "cloud.toml:7: min: it is above max"},
            {whole + "users = 'ann'", "only a tenant has members"},
            {whole + "tenant = 'lab'", "a tenant needs users or groups"},
-           {whole + "setup = '/no/such'", "cannot read /no/such"},
+           {whole + "setup = '/dev/zero'", "/dev/zero is not a file"},
            {whole + whole, "another pool has this name"},
            {start + "max = 2", "give cpus and memory"},
            {start, "needs a max"}})

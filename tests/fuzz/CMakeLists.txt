@@ -8,8 +8,9 @@ if(NOT SUBLET_FUZZ)
   list(TRANSFORM areas APPEND .cpp OUTPUT_VARIABLE sources)
   sublet_test(fuzz_seed_tests
     SOURCES area.cpp entry.cpp seed_test.cpp seeds.cpp ${loose} ${sources}
-    USES sublet_cluster_people sublet_file_server sublet_host_config sublet_image_making
-         sublet_joining sublet_replay sublet_site sublet_steward_protocol sublet_web_encoding)
+    USES sublet_cloud sublet_cluster_people sublet_federation sublet_file_server sublet_host_config
+         sublet_image_making sublet_joining sublet_metal
+         sublet_replay sublet_site sublet_steward_protocol sublet_web_encoding)
   target_compile_definitions(fuzz_seed_tests PRIVATE ${seeds} SUBLET_AREA=model_area)
   return()
 endif()
@@ -39,6 +40,7 @@ set(parsers
   server-integration/batch/attributes.cpp server-integration/batch/job.cpp
   server-integration/batch/licence_probe.cpp
   server-integration/batch/settings.cpp server-integration/site/facts.cpp
+  server-integration/federation/config.cpp
   server-integration/site/launcher.cpp server-integration/site/log_line.cpp
   server-integration/site/stint.cpp server-integration/site/verdict.cpp
   vm-slots/files/handle.cpp vm-slots/files/session.cpp vm-slots/files/users.cpp
@@ -46,13 +48,14 @@ set(parsers
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 sublet_library(sublet_parsers
   SOURCES area.cpp seeds.cpp ${loose} ${parsers}
-  USES sublet_host_config sublet_image_format sublet_login_messages sublet_site_messages
-       sublet_store_messages OpenSSL::SSL pugixml::pugixml spdlog::spdlog)
+  USES sublet_cloud sublet_federation_messages sublet_host_config sublet_image_format
+       sublet_login_messages sublet_metal sublet_site_messages sublet_store_messages
+       OpenSSL::SSL pugixml::pugixml spdlog::spdlog)
 target_compile_definitions(sublet_parsers PRIVATE ${seeds})
 
 # Neither generated code nor Asio is ours to explore, and both are slow to compile.
 set(unexplored -O0 -fno-sanitize=fuzzer-no-link,undefined)
-foreach(kind login site store wire)
+foreach(kind cloud federation login metal netboot site store wire worker)
   target_compile_options(sublet_${kind}_messages PRIVATE ${unexplored})
 endforeach()
 set_source_files_properties(${PROJECT_SOURCE_DIR}/common/wire/event_loop.cpp PROPERTIES

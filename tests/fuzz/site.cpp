@@ -7,8 +7,13 @@
 #include "hostd/config/config.hpp"
 #include "pam/settings.hpp"
 #include "server-integration/batch/licence_probe.hpp"
+#include "server-integration/cloud/config.hpp"
+#include "server-integration/cloud/instances.hpp"
+#include "server-integration/federation/config.hpp"
+#include "server-integration/metal/config.hpp"
 #include "server-integration/site/log_line.hpp"
 #include "server-integration/site/verdict.hpp"
+#include "server-integration/sources/worker_spec.hpp"
 #include "tests/fuzz/area.hpp"
 
 namespace sublet::fuzz {
@@ -115,6 +120,34 @@ void licence_probe(std::string_view output) {
     require(server::room_for_jobs(reading, 2, 1, 5) >= reading.free, "free licences can be used");
 }
 
+void sites(std::string_view text) {
+  const pb::SitesConfig config = server::parse_sites(text, "sites.toml");
+  for (const server::SiteConfig& site : config.sites()) {
+    for (const auto& [theirs, ours] : site.users()) require(ours != "root", "no visitor is root");
+  }
+}
+
+void pools(std::string_view text) {
+  const pb::CloudConfig config = server::parse_cloud(text, own_folder() / "cloud.toml");
+  for (const server::CloudPool& pool : config.pools()) {
+    const std::string name = server::workers_of(pool).back();
+    const std::string written = server::host_config_for(name, pool.workers().spec());
+    require_readable(written,
+                     [&] { return hostd::parse_config(written, "host.toml").name == name; });
+  }
+}
+
+void machines(std::string_view text) {
+  const pb::MetalConfig config = server::parse_metal(text, own_folder() / "metal.toml");
+  for (const server::MachineConfig& machine : config.machines())
+    require(std::cmp_less(machine.network(), config.networks_size()), "a machine has a network");
+}
+
+void instances(std::string_view output) {
+  for (const server::Instance& instance : server::parse_instances(output, "sublet-"))
+    require(instance.name.starts_with("sublet-"), "no other instance is touched");
+}
+
 constexpr auto parsers = std::to_array<Parser>({
     {"host", host_config},
     {"server", server_config},
@@ -124,6 +157,10 @@ constexpr auto parsers = std::to_array<Parser>({
     {"accounting", accounting_line},
     {"verdict", verdict},
     {"probe", licence_probe},
+    {"sites", sites},
+    {"pools", pools},
+    {"machines", machines},
+    {"instances", instances},
 });
 
 }  // namespace
