@@ -31,6 +31,5 @@ PreemptMode parse_preempt_mode(std::string_view text) {
   return choose<PreemptMode>(preempt_modes, text);
 }
 Pool parse_pool(std::string_view text) { return choose<Pool>(pools, text); }
-SlotState parse_slot_state(std::string_view text) { return choose<SlotState>(slot_states, text); }
 
 }  // namespace sublet

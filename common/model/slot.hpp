@@ -43,6 +43,5 @@ Priority parse_priority(std::string_view text);
 Sharing parse_sharing(std::string_view text);
 PreemptMode parse_preempt_mode(std::string_view text);
 Pool parse_pool(std::string_view text);
-SlotState parse_slot_state(std::string_view text);
 
 }  // namespace sublet
