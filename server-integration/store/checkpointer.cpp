@@ -13,6 +13,8 @@ Checkpointer::Checkpointer(const os::Path& file, Database& writer) : writer_(wri
   writer_.on_commit([this](int pages) { pages_ = pages; });
 }
 
+void Checkpointer::open_log() { own_.execute("PRAGMA user_version"); }
+
 // The log begins anew only if all of it has been copied. So the writer copies the last few pages,
 // which it has added meanwhile.
 void Checkpointer::review() {

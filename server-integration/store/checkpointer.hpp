@@ -14,6 +14,9 @@ class Checkpointer {
  public:
   Checkpointer(const os::Path& file, Database& writer);
 
+  // Call once the store has a log. SQLite would open that at the first checkpoint, when there may
+  // be no descriptor to spare.
+  void open_log();
   // Call from the writer's thread after each transaction.
   void review();
 

@@ -54,6 +54,7 @@ SqliteStore::SqliteStore(const os::Path& file)
   writer_.execute(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216");
   reader_.execute(fmt::format("PRAGMA cache_size = {}", least_cached_pages).c_str());
+  checkpointer_.open_log();
   if (format == store_format) return;
   std::string script = "BEGIN;";
   for (const char* migration : std::span(migrations).subspan(format)) (script += migration) += ';';
