@@ -32,8 +32,9 @@ class TorqueJobs : public TorqueSite {
     type(R"(echo $PBS_ENVIRONMENT $TERM $(stty size) $(id -un); tty\n)");
     await_screen("PBS_INTERACTIVE vt100 33 99 alice");
     await_screen("/dev/pts/");
-    // The process that is to be interrupted says so itself, or the key could come before it.
-    type(R"(echo go$((1+1)) | cat - /dev/tty\n)");
+    // The process that is to be interrupted speaks itself, or the key could come before it. It must
+    // not read the terminal, or it could take the next line.
+    type(R"(echo go$((1+1)) >note; tail -f note\n)");
     await_screen("go2");
     type(R"(\003)");
     type(R"(echo back$((1+2))\n)");
