@@ -84,6 +84,10 @@ void SandboxTest::TearDown() {
   EXPECT_EQ(os::read_file("/proc/self/mountinfo"), mounts_);
   ::unshare(CLONE_FS);  // from libvirt's event thread, which would tie us to this namespace
   EXPECT_EQ(::setns(outer_mounts_.get(), CLONE_NEWNS), 0);
+  // The kernel kills these after their parents, and so a moment after their daemon has gone.
+  wait_until("the boot servers have ended", [] {
+    return testing::Value(other_processes(), testing::Each(Not(testing::HasSubstr("netboot"))));
+  });
   EXPECT_THAT(other_processes(), testing::IsEmpty());
   EXPECT_THAT(cgroups_left(), testing::IsEmpty());
 }

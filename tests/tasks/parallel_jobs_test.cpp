@@ -136,7 +136,10 @@ class Mpi : public ParallelJobs, public testing::WithParamInterface<std::string>
     return "export PATH=$PWD/module:$PATH LOADED_BY_MODULE=yes\n" + line;
   }
 
-  static void expect_right_answer(const std::string& answer, std::uint64_t ranks) {
+  static void expect_right_answer(std::string answer, std::uint64_t ranks) {
+    // Open MPI warns when its own child is quicker to execute than it is to set that one's group.
+    while (answer.substr(0, answer.find('\n')).find("Warning: setpgid") != std::string::npos)
+      answer.erase(0, answer.find('\n')).erase(0, 1);
     const auto numbers = words(answer);
     ASSERT_EQ(numbers.size(), 3) << answer;
     const std::uint64_t rounds = parse_unsigned(numbers[1]).value_or(0);
